@@ -1,0 +1,159 @@
+//! Decodes arguments into their types, the same way for a member's operation and an operator's REST call.
+//!
+//! It differs from `serde_json::from_value` in three ways: `12.0` is the integer 12, a keyword may have any letter
+//! case, and an error names the field without quoting the caller.
+
+use std::fmt;
+
+use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde_json::Value;
+
+/// What is wrong with some arguments. Its text never repeats what the caller wrote.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ArgumentError {
+    field: Option<String>,
+    problem: String,
+    /// A field or keyword that the caller made up, for callers who may be shown their own words.
+    pub unknown: Option<String>,
+}
+
+/// Reads `value` as a `T`.
+pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, ArgumentError> {
+    T::deserialize(Argument { field: None, value })
+}
+
+/// For `#[serde(default, deserialize_with)]` on a field where `null` (unset it) differs from absent (leave it).
+pub fn nullable<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Option<Option<T>>, D::Error> {
+    Option::deserialize(value).map(Some)
+}
+
+impl fmt::Display for ArgumentError {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.field {
+            Some(field) => write!(formatter, "`{field}`: {}", self.problem),
+            None => formatter.write_str(&self.problem),
+        }
+    }
+}
+
+impl std::error::Error for ArgumentError {}
+
+impl de::Error for ArgumentError {
+    fn custom<T: fmt::Display>(problem: T) -> Self {
+        Self { field: None, problem: problem.to_string(), unknown: None }
+    }
+
+    fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
+        let expected = expected.to_string();
+        let plain = match expected.as_str() {
+            "u32" | "u64" | "usize" => "a whole number, 0 or more",
+            "a nonzero u32" | "a nonzero u64" => "a whole number, 1 or more",
+            "a sequence" => "a list",
+            rust_type if rust_type.starts_with("struct ") => "an object",
+            other => other,
+        };
+        Self::custom(format_args!("expected {plain}"))
+    }
+
+    fn invalid_value(unexpected: Unexpected, expected: &dyn Expected) -> Self {
+        match unexpected {
+            Unexpected::Signed(1..) => Self::custom("the number is too large"),
+            _ => Self::invalid_type(unexpected, expected),
+        }
+    }
+
+    fn unknown_variant(unknown: &str, known: &'static [&'static str]) -> Self {
+        Self { unknown: Some(unknown.into()), ..Self::custom(format_args!("expected one of {}", known.join(", "))) }
+    }
+
+    fn unknown_field(unknown: &str, known: &'static [&'static str]) -> Self {
+        let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+        Self { unknown: Some(unknown.into()), ..Self::custom(format_args!("unknown field; it takes {known}")) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Argument<'a> {
+    field: Option<&'a str>,
+    value: &'a Value,
+}
+
+impl<'a> Argument<'a> {
+    fn locate<T>(self, result: Result<T, ArgumentError>) -> Result<T, ArgumentError> {
+        result.map_err(|error| ArgumentError { field: error.field.or(self.field.map(String::from)), ..error })
+    }
+
+    fn fields(fields: &'a serde_json::Map<String, Value>) -> impl de::MapAccess<'a, Error = ArgumentError> {
+        MapDeserializer::new(fields.iter().map(|(key, value)| (key.as_str(), Self { field: Some(key), value })))
+    }
+}
+
+impl<'de> IntoDeserializer<'de, ArgumentError> for Argument<'de> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Argument<'de> {
+    type Error = ArgumentError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ArgumentError> {
+        self.locate(match self.value {
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(flag) => visitor.visit_bool(*flag),
+            Value::Number(number) => match super::whole(number) {
+                Some(integer) => visitor.visit_i64(integer),
+                None => visitor.visit_f64(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Value::String(text) => visitor.visit_borrowed_str(text),
+            Value::Array(items) => {
+                visitor.visit_seq(SeqDeserializer::new(items.iter().map(|value| Self { value, ..self })))
+            }
+            Value::Object(fields) => visitor.visit_map(Self::fields(fields)),
+        })
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ArgumentError> {
+        self.locate(if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) })
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, ArgumentError> {
+        match self.value {
+            Value::Object(_) => self.deserialize_any(visitor),
+            _ => self.locate(Err(de::Error::custom("expected an object"))),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, ArgumentError> {
+        self.locate(match self.value {
+            Value::String(keyword) => visitor.visit_enum(keyword.trim().to_ascii_lowercase().into_deserializer()),
+            // Only at the top, where we build `{operation: arguments}` ourselves.
+            Value::Object(fields) if self.field.is_none() => {
+                visitor.visit_enum(MapAccessDeserializer::new(Self::fields(fields)))
+            }
+            _ => Err(de::Error::custom(format_args!("expected one of {}", variants.join(", ")))),
+        })
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, inner: V) -> Result<V::Value, ArgumentError> {
+        inner.visit_newtype_struct(self)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple
+        tuple_struct map identifier ignored_any
+    }
+}
