@@ -1,0 +1,194 @@
+//! The command line: turns flags into a scenario's settings, and runs it.
+
+mod load;
+mod servers;
+mod values;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::load::LoadFlags;
+use self::servers::{RunningFlags, Setup, StartFlags};
+use crate::progress::Progress;
+use crate::report::Report;
+use crate::scenario::delivery::{self, Server};
+use crate::scenario::{floors, joins, stored_rooms};
+use crate::system::hub::Source;
+
+/// Load tests for a roomhub hub, and the same load against NATS.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Measure each subject this many times, taking turns, and give medians [default: 1 for run, else 5]
+    #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
+    repeat: Option<usize>,
+    /// Print one JSON document instead of a table
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Post to rooms, check every delivery, and report rate, latency, CPU and memory
+    Run(Box<RunFlags>),
+    /// Compare the cost of a join into rooms of different sizes
+    Joins(JoinFlags),
+    /// Compare a hub's start and memory on a full store and an empty one
+    StoredRooms(StoredFlags),
+    /// Time a signature, a verification, a key agreement and a seal on this machine
+    Floors,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum SystemName {
+    /// roomhub
+    Hub,
+    /// NATS core, which neither stores nor verifies
+    Nats,
+    /// NATS JetStream: a file stream, with consumers' cursors in memory
+    Jetstream,
+}
+
+#[derive(Debug, Args)]
+struct RunFlags {
+    /// What to put under the load; the first is compared with each of the others
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_value = "hub")]
+    systems: Vec<SystemName>,
+    /// The NATS server's program [default: found in PATH]
+    #[arg(long, value_name = "FILE")]
+    nats_server: Option<PathBuf>,
+    #[command(flatten)]
+    load: LoadFlags,
+    #[command(flatten)]
+    start: StartFlags,
+    #[command(flatten)]
+    running: RunningFlags,
+}
+
+#[derive(Debug, Args)]
+struct JoinFlags {
+    /// The rooms' sizes; the first is compared with each of the others
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::positive)]
+    #[arg(default_value = "10000,1000")]
+    sizes: Vec<usize>,
+    /// How many joins to time in each
+    #[arg(long, value_name = "N", value_parser = values::positive, default_value = "500")]
+    joins: usize,
+    #[command(flatten)]
+    start: StartFlags,
+    #[command(flatten)]
+    running: RunningFlags,
+}
+
+#[derive(Debug, Args)]
+struct StoredFlags {
+    /// How many rooms the full store holds
+    #[arg(long, value_name = "N", value_parser = values::positive, default_value = "100000")]
+    rooms: usize,
+    /// Read the hub's memory when this many of them are awake
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::positive)]
+    #[arg(default_value = "100,1000,10000")]
+    awake: Vec<usize>,
+    #[command(flatten)]
+    start: StartFlags,
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> Result<Report> {
+        let progress = &Progress::new();
+        let repeat = self.repeat.unwrap_or(if matches!(self.command, Command::Run(_)) { 1 } else { 5 });
+        let (setup, mut report) = match self.command {
+            Command::Run(flags) => flags.run(repeat, progress).await?,
+            Command::Joins(flags) => flags.run(repeat, progress).await?,
+            Command::StoredRooms(flags) => flags.run(repeat, progress).await?,
+            Command::Floors => (Setup::default(), until_stopped(None, progress, floors::run(repeat, progress)).await?),
+        };
+        report.setup.extend(setup.notes);
+        if cfg!(debug_assertions) {
+            report.setup.push("this is a debug build, so the figures mean little; build with --release".into());
+        }
+        Ok(report)
+    }
+}
+
+impl RunFlags {
+    async fn run(self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+        let load = self.load.workload()?;
+        let (has_hub, is_running) = (self.systems.contains(&SystemName::Hub), self.running.url.is_some());
+        ensure!(has_hub || !is_running, "--url names a hub, so add hub to --systems");
+        ensure!(load.idle_seconds.is_none() || !is_running, "memory is known only of a hub that the tool starts");
+        let starts_nothing = is_running && self.systems == [SystemName::Hub];
+        let mut setup = if starts_nothing { Setup::default() } else { Setup::pin(&self.start)? };
+        let source = has_hub.then(|| setup.source(self.start, self.running)).transpose()?;
+
+        let mut servers = Vec::new();
+        for system in self.systems {
+            servers.push(match (system, &source) {
+                (SystemName::Hub, Some(source)) => Server::Hub(source),
+                _ => {
+                    let binary = setup.nats_server(self.nats_server.clone())?;
+                    Server::Nats { binary, jetstream: system == SystemName::Jetstream, cores: setup.cores }
+                }
+            });
+        }
+        let report = until_stopped(source.as_ref(), progress, delivery::run(load, &servers, repeat, progress)).await?;
+        Ok((setup, report))
+    }
+}
+
+impl JoinFlags {
+    async fn run(self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+        let smallest = self.sizes.iter().min().copied().unwrap_or_default();
+        ensure!(self.joins <= smallest, "{} joins would outgrow a room of {smallest}; lower --joins", self.joins);
+        let mut setup = if self.running.url.is_some() { Setup::default() } else { Setup::pin(&self.start)? };
+        let source = setup.source(self.start, self.running)?;
+        let scenario = joins::run(&source, &self.sizes, self.joins, repeat, progress);
+        Ok((setup, until_stopped(Some(&source), progress, scenario).await?))
+    }
+}
+
+impl StoredFlags {
+    async fn run(mut self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+        ensure!(
+            self.start.database_url.is_none(),
+            "this needs two stores of its own; use --postgres, not --database-url"
+        );
+        self.awake.iter_mut().for_each(|count| *count = self.rooms.min(*count));
+        self.awake.sort_unstable();
+        self.awake.dedup();
+        let mut setup = Setup::pin(&self.start)?;
+        let launcher = setup.launcher(self.start)?;
+        let scenario = stored_rooms::run(&launcher, self.rooms, &self.awake, repeat, progress);
+        Ok((setup, until_stopped(None, progress, scenario).await?))
+    }
+}
+
+/// Runs `scenario` unless a signal comes first. Dropping it ends its servers; a running hub is then rid of its rooms.
+async fn until_stopped(
+    source: Option<&Source>,
+    progress: &Progress,
+    scenario: impl Future<Output = Result<Report>>,
+) -> Result<Report> {
+    let mut signals =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let mut stopped = async || {
+        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        anyhow!("interrupted")
+    };
+    let interrupted = tokio::select! {
+        report = scenario => return report,
+        interrupted = stopped() => interrupted,
+    };
+    if let Some(Source::Named { admin, .. }) = source {
+        tokio::select! {
+            deleted = admin.delete_rooms(progress) => deleted?,
+            again = stopped() => return Err(again.context("rooms named loadtest may be left")),
+        }
+    }
+    Err(interrupted)
+}

@@ -1,0 +1,102 @@
+//! The calls to a hub's admin API that set a run up, and that take its rooms away again.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use reqwest::{Client, Method};
+use roomhub_protocol::Did;
+use serde::Deserialize as _;
+use serde_json::{Value, json};
+use tokio::sync::RwLock;
+
+use crate::progress::Progress;
+
+/// An HTTP client that goes straight to the hub: a proxy would be measured with it.
+pub(super) fn http_client() -> Result<Client> {
+    Ok(Client::builder().no_proxy().tcp_nodelay(true).timeout(Duration::from_secs(60)).build()?)
+}
+
+pub(crate) struct Admin {
+    http: Client,
+    origin: String,
+    token: String,
+    made: RefCell<Vec<Did>>,
+    /// Shared by the calls that are making a room, so that deleting can wait for them.
+    making: RwLock<()>,
+}
+
+impl Admin {
+    pub(crate) fn new(origin: &str, token: &str) -> Result<Rc<Self>> {
+        let (origin, token) = (origin.into(), token.trim().into());
+        Ok(Rc::new(Self { http: http_client()?, origin, token, made: RefCell::default(), making: RwLock::default() }))
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
+        let mut request = self.http.request(method.clone(), format!("{}{path}", self.origin)).bearer_auth(&self.token);
+        if let Some(body) = body {
+            request = request.json(&body);
+        }
+        let answer = request.send().await.with_context(|| format!("cannot reach the admin API at {}", self.origin))?;
+        let status = answer.status();
+        let body: Value = serde_json::from_slice(&answer.bytes().await?).unwrap_or_default();
+        if !status.is_success() {
+            let detail = body["detail"].as_str().unwrap_or("is this the hub's admin address?");
+            bail!("the admin API answered {method} {path} with {status}: {detail}");
+        }
+        Ok(body)
+    }
+
+    pub(super) async fn is_ready(&self) -> bool {
+        self.call(Method::GET, "/readyz", None).await.is_ok()
+    }
+
+    pub(crate) async fn make_room(self: &Rc<Self>, owner: Did) -> Result<Did> {
+        let admin = self.clone();
+        // A task of its own goes on after Ctrl-C, so that a room which the hub makes is always one that we know of.
+        let making = tokio::task::spawn_local(async move {
+            let _making = admin.making.read().await;
+            let room = admin.call(Method::POST, "/v1/rooms", Some(json!({"name": "loadtest", "owner": owner}))).await?;
+            let did = Did::deserialize(&room["did"]).context("the admin API gave a room without a DID")?;
+            admin.made.borrow_mut().push(did);
+            Ok(did)
+        });
+        making.await?
+    }
+
+    /// Takes the rate limits off one room, and leaves the rest of the hub as it is.
+    pub(crate) async fn lift_limits(&self, room: Did) -> Result<()> {
+        self.call(Method::PATCH, &path_of(room), Some(json!({"post_rate": 0, "join_rate": 0}))).await.map(drop)
+    }
+
+    pub(crate) async fn add_member(&self, room: Did, member: Did) -> Result<()> {
+        let path = format!("{}/members/{member}", path_of(room));
+        self.call(Method::PUT, &path, Some(json!({"name": "member"}))).await.map(drop)
+    }
+
+    /// The code of a new invite.
+    pub(crate) async fn invite(&self, room: Did, uses: usize) -> Result<String> {
+        let path = format!("{}/invites", path_of(room));
+        let invite = self.call(Method::POST, &path, Some(json!({"uses": uses}))).await?;
+        let code = invite["link"].as_str().and_then(|link| link.rsplit('/').next());
+        Ok(code.context("the admin API gave an invite without a link")?.into())
+    }
+
+    /// Deletes every room that was made through this client.
+    pub(crate) async fn delete_rooms(&self, progress: &Progress) -> Result<()> {
+        let _none_in_the_making = self.making.write().await;
+        let rooms = self.made.borrow().clone();
+        let delete = async |number: usize| {
+            self.call(Method::DELETE, &path_of(rooms[number]), None).await?;
+            self.made.borrow_mut().retain(|room| *room != rooms[number]);
+            Ok(())
+        };
+        let deleted = progress.each("deleting rooms", rooms.len(), delete).await;
+        deleted.map(drop).with_context(|| format!("{} rooms named loadtest are left", self.made.borrow().len()))
+    }
+}
+
+fn path_of(room: Did) -> String {
+    format!("/v1/rooms/{}", room.room_id())
+}

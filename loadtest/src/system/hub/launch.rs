@@ -1,0 +1,103 @@
+//! Starts a hub of the tool's own, on a store that is thrown away afterwards.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use roomhub_protocol::keys::random_hex;
+use roomhub_protocol::room::page::Hash;
+use rustix::process::Signal;
+use rustix::thread::CpuSet;
+use serde::Deserialize;
+use tempfile::TempDir;
+
+use super::admin::Admin;
+use super::{Hub, Started};
+use crate::process::postgres::Postgres;
+use crate::process::{Process, scratch_directory};
+
+/// Where a started hub keeps its rooms.
+#[derive(Debug, Clone)]
+pub(crate) enum Database {
+    Sqlite,
+    /// A new cluster, from the binaries in this directory.
+    Postgres(PathBuf),
+    /// The operator's own.
+    Url(String),
+}
+
+/// How to start hubs.
+#[derive(Debug, Clone)]
+pub(crate) struct Launcher {
+    pub(crate) binary: PathBuf,
+    pub(crate) database: Database,
+    pub(crate) arguments: Vec<OsString>,
+    pub(crate) cores: Option<CpuSet>,
+}
+
+/// What outlives a hub's restart.
+pub(crate) struct Store {
+    pub(super) postgres: Option<Postgres>,
+    url: Option<String>,
+    directory: TempDir,
+}
+
+impl Store {
+    /// Whether its rooms would stay behind after the run.
+    pub(super) fn is_borrowed(&self) -> bool {
+        self.url.is_some() && self.postgres.is_none()
+    }
+}
+
+#[derive(Deserialize)]
+struct Addresses {
+    url: String,
+    admin_url: String,
+}
+
+impl Launcher {
+    pub(crate) async fn new_store(&self) -> Result<Rc<Store>> {
+        let (postgres, url) = match &self.database {
+            Database::Sqlite => (None, None),
+            Database::Url(url) => (None, Some(url.clone())),
+            Database::Postgres(binaries) => {
+                let postgres = Postgres::start(binaries, self.cores).await?;
+                let url = postgres.url.clone();
+                (Some(postgres), Some(url))
+            }
+        };
+        Ok(Rc::new(Store { postgres, url, directory: scratch_directory()? }))
+    }
+
+    /// Starts a hub on `store` with these `ROOMHUB_*` settings. Gives how long it took to be ready, too.
+    pub(crate) async fn start(&self, store: Rc<Store>, settings: &[(&str, &str)]) -> Result<(Hub, Duration)> {
+        let token = random_hex::<32>();
+        let mut command = Command::new(&self.binary);
+        command.args(["serve", "--json", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]);
+        command.args(["--post-rate", "0", "--allow-route-net", "127.0.0.0/8"]);
+        command.arg("--data-dir").arg(store.directory.path()).args(&self.arguments);
+        // The operator's shell may hold the settings of a hub that is in service.
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROOMHUB_")) {
+            command.env_remove(name);
+        }
+        // With one key for all runs a scratch database can be used again, and a real hub's database refuses to start.
+        command.env("ROOMHUB_MASTER_KEY", Hash::of("loadtest").to_string()).env("ROOMHUB_ADMIN_TOKEN", &token);
+        command.envs(store.url.iter().map(|url| ("ROOMHUB_DATABASE_URL", url))).envs(settings.iter().copied());
+
+        let mut process = Process::start(command, self.cores, store.directory.path().join("hub.log"), Signal::TERM)?;
+        let start = Instant::now();
+        let addresses = |output: String| output.lines().find_map(|line| serde_json::from_str(line).ok());
+        let Addresses { url, admin_url } = process.wait_for(async |hub| addresses(hub.output())).await?;
+        let announced_after = start.elapsed();
+        // Making a client reads the system's certificates, which is no part of the hub's start.
+        let admin = Admin::new(&admin_url, &token)?;
+        let asked_at = Instant::now();
+        process.wait_for(async |_| admin.is_ready().await.then_some(())).await?;
+        let ready_after = announced_after + asked_at.elapsed();
+        Ok((Hub::new(url, admin, Some(Started { process, store }))?, ready_after))
+    }
+}
