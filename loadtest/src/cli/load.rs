@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::values;
@@ -83,7 +83,7 @@ impl LoadFlags {
             verified_readers: self.verify.unwrap_or(base.verified_readers),
             patience: self.patience.unwrap_or(base.patience),
         };
-        anyhow::ensure!(
+        ensure!(
             load.idle_seconds.is_none() || (self.duration.is_none() && self.warm_up.is_none()),
             "a run that measures memory has no --duration or --warm-up; set how long it rests with --idle"
         );

@@ -13,7 +13,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Error, Result, bail, ensure};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, set_parent_process_death_signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tempfile::TempDir;
@@ -66,13 +66,26 @@ impl Process {
                 return Ok(value);
             }
             if let Some(status) = ended {
-                let output = self.output();
-                let last_words = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-                bail!("{} ended ({status}): {last_words}", self.name);
+                bail!(self.last_words(status));
             }
             ensure!(start.elapsed() < START_TIMEOUT, "{} was not ready after {START_TIMEOUT:?}", self.name);
+            // The runtime rounds this up to its next millisecond.
             tokio::time::sleep(Duration::from_micros(1)).await;
         }
+    }
+
+    /// Adds to `error` that the process has ended, if it has: a broken connection does not say why.
+    pub(crate) fn explain(&mut self, error: Error) -> Error {
+        match self.ended() {
+            Some(status) => error.context(self.last_words(status)),
+            None => error,
+        }
+    }
+
+    fn last_words(&self, status: ExitStatus) -> String {
+        let output = self.output();
+        let last_line = output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+        format!("{} ended ({status}): {last_line}", self.name)
     }
 
     pub(crate) fn ended(&mut self) -> Option<ExitStatus> {

@@ -1,11 +1,12 @@
 //! The calls to a hub's admin API that set a run up, and that take its rooms away again.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
-use reqwest::{Client, Method};
+use reqwest::{Client, Method, StatusCode};
 use roomhub_protocol::Did;
 use serde::Deserialize as _;
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ pub(crate) struct Admin {
     http: Client,
     origin: String,
     token: String,
-    made: RefCell<Vec<Did>>,
+    made: RefCell<HashSet<Did>>,
     /// Shared by the calls that are making a room, so that deleting can wait for them.
     making: RwLock<()>,
 }
@@ -41,7 +42,8 @@ impl Admin {
         let answer = request.send().await.with_context(|| format!("cannot reach the admin API at {}", self.origin))?;
         let status = answer.status();
         let body: Value = serde_json::from_slice(&answer.bytes().await?).unwrap_or_default();
-        if !status.is_success() {
+        let was_deleted_before = method == Method::DELETE && status == StatusCode::NOT_FOUND;
+        if !status.is_success() && !was_deleted_before {
             let detail = body["detail"].as_str().unwrap_or("is this the hub's admin address?");
             bail!("the admin API answered {method} {path} with {status}: {detail}");
         }
@@ -59,7 +61,7 @@ impl Admin {
             let _making = admin.making.read().await;
             let room = admin.call(Method::POST, "/v1/rooms", Some(json!({"name": "loadtest", "owner": owner}))).await?;
             let did = Did::deserialize(&room["did"]).context("the admin API gave a room without a DID")?;
-            admin.made.borrow_mut().push(did);
+            admin.made.borrow_mut().insert(did);
             Ok(did)
         });
         making.await?
@@ -86,10 +88,10 @@ impl Admin {
     /// Deletes every room that was made through this client.
     pub(crate) async fn delete_rooms(&self, progress: &Progress) -> Result<()> {
         let _none_in_the_making = self.making.write().await;
-        let rooms = self.made.borrow().clone();
+        let rooms: Vec<_> = self.made.borrow().iter().copied().collect();
         let delete = async |number: usize| {
             self.call(Method::DELETE, &path_of(rooms[number]), None).await?;
-            self.made.borrow_mut().retain(|room| *room != rooms[number]);
+            self.made.borrow_mut().remove(&rooms[number]);
             Ok(())
         };
         let deleted = progress.each("deleting rooms", rooms.len(), delete).await;

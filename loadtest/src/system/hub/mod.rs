@@ -48,11 +48,14 @@ impl Source {
         progress: &Progress,
         work: impl AsyncFnOnce(&Hub) -> Result<T>,
     ) -> Result<T> {
-        let hub = match self {
+        let mut hub = match self {
             Self::Started(launcher) => launcher.start(launcher.new_store().await?, &[]).await?.0,
             Self::Named { origin, admin } => Hub::new(origin.clone(), admin.clone(), None)?,
         };
-        let done = work(&hub).await;
+        let done = match (work(&hub).await, &mut hub.started) {
+            (Err(error), Some(started)) => Err(started.process.explain(error)),
+            (done, _) => done,
+        };
         let keeps_rooms = hub.started.as_ref().is_none_or(|started| started.store.is_borrowed());
         let deleted = if keeps_rooms { hub.admin.delete_rooms(progress).await } else { Ok(()) };
         done.and_then(|value| deleted.map(|()| value))
