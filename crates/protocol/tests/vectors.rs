@@ -48,7 +48,7 @@ fn check(message: &Value, recipient: Did) -> Result<(), Reason> {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn canonical_json() {
+fn vectors_of_canonical_json() {
     for case in cases("/canonical") {
         let has_fraction = case["payload"].as_object().unwrap().values().any(Value::is_f64);
         let expected = if has_fraction { Err(CanonicalError) } else { Ok(text(&case["canonical"]).to_owned()) };
@@ -61,7 +61,7 @@ fn canonical_json() {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn dids() {
+fn vectors_of_dids() {
     for case in cases("/did") {
         if case["curve"] == "p256" {
             assert_eq!(text(&case["did"]).parse::<Did>(), Err(DidError::P256));
@@ -74,7 +74,7 @@ fn dids() {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn envelopes() {
+fn vectors_of_envelopes() {
     for case in cases("/envelope") {
         let envelope = Envelope {
             context_id: case["contextId"].as_str(),
@@ -90,7 +90,7 @@ fn envelopes() {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn signed_cards() {
+fn vectors_of_signed_cards() {
     for case in cases("/cardpub") {
         let mut signed = card::sign(&Identity::generate(), &case["card"], case["ts"].as_i64().unwrap()).unwrap();
         assert!(card::verify(&signed).is_err(), "another key signed it");
@@ -103,7 +103,7 @@ fn signed_cards() {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn invites() {
+fn vectors_of_invites() {
     for case in cases("/invite") {
         let mut card = case["card"].clone();
         assert_eq!(canonical(&card).unwrap(), case["invitePayload"]);
@@ -117,7 +117,7 @@ fn invites() {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn sealed_boxes() {
+fn vectors_of_sealed_boxes() {
     let boxes = group("/cryptobox");
     let [sender, recipient] = ["senderSeed", "recipientSeed"].map(|name| Identity::from_seed(bytes(&boxes[name])));
     assert_eq!(
@@ -132,7 +132,7 @@ fn sealed_boxes() {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn relay_deposits() {
+fn vectors_of_relay_deposits() {
     let sender = Identity::from_seed(bytes(&group("/relay/seedA")));
     for mut case in cases("/relay/send") {
         case["from_enc"] = json!(sender.enc_pub());
@@ -144,7 +144,7 @@ fn relay_deposits() {
 
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn rejected_messages() {
+fn vectors_of_rejected_messages() {
     for case in cases("/reject/message") {
         let expected = match text(&case["category"]) {
             "missing-sig" => Reason::Unsigned,
@@ -159,7 +159,7 @@ fn rejected_messages() {
 /// A well-signed claim with an unknown nonce is for the room to refuse; the hub's own vectors test sends it to one.
 #[test]
 #[ignore = "needs the vectors file, named by ROOMHUB_TEST_VECTORS"]
-fn rejected_claims() {
+fn vectors_of_rejected_claims() {
     for case in cases("/reject/claim") {
         let params = case["input"].to_string();
         let message: Value = Object::strict(params.as_bytes()).unwrap().typed("message").unwrap().unwrap();
