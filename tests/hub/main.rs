@@ -3,3 +3,28 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+
+mod a2a;
+mod admin;
+mod cards;
+mod checks;
+mod claims;
+mod content;
+mod duplicates;
+mod durability;
+mod envelope_form;
+mod joining;
+mod keystate;
+mod lifetime;
+mod limits;
+mod log_form;
+mod loop_guard;
+mod moderation;
+mod policies;
+mod push;
+mod relays;
+mod roles;
+mod route_guard;
+mod secrets;
+mod sessions;
+mod startup;

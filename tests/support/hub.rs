@@ -11,7 +11,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Admin, HeldPort, Room, Store, eventually, text, within_deadline};
+use super::{Admin, HeldPort, Reply, Room, Store, eventually, post, text, within_deadline};
+
+/// The flags that let a hub push to an [`Endpoint`](super::Endpoint).
+pub(crate) const ALLOW_LOOPBACK: [&str; 2] = ["--allow-route-net", "127.0.0.1/32"];
 
 /// The binary, untouched by any `ROOMHUB_` setting of whoever runs the tests.
 pub(crate) fn roomhub() -> Command {
@@ -152,7 +155,7 @@ impl Hub {
         Ok(())
     }
 
-    /// Each listener's variable and address. With a public URL, the members' address is not announced.
+    /// Each listener's variable, and the address that was announced for it.
     fn addresses(&self) -> Vec<(&'static str, SocketAddr)> {
         let listeners = [("ROOMHUB_LISTEN", &self.url), ("ROOMHUB_ADMIN_LISTEN", &self.admin.url)];
         let address = |url: &str| url.strip_prefix("http://")?.parse().ok();
@@ -203,6 +206,27 @@ impl Hub {
         let all = self.admin.get("/metrics").await.body;
         let series = all.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
         series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    pub(crate) async fn rooms_awake(&self) -> usize {
+        self.metric("roomhub_rooms_awake").await as usize
+    }
+
+    pub(crate) async fn until_rooms_sleep(&self) {
+        assert!(self.admin.get("/metrics").await.body.contains("roomhub_rooms_awake"));
+        eventually("every room to sleep", async || self.rooms_awake().await == 0).await;
+    }
+
+    /// Returns once no table names the room or its owner. The room itself is not asked, which would wake it.
+    pub(crate) async fn until_erased(&self, room: &Room) {
+        for did in [room.did, room.owner.did] {
+            eventually("the room's rows to go", async || !self.store.holds(did.room_id()).await).await;
+        }
+    }
+
+    /// Hands the hub a sealed deposit, as one would a relay.
+    pub(crate) async fn deposit(&self, deposit: &Value) -> Reply {
+        post(&format!("{}/send", self.url), deposit.to_string()).await
     }
 
     /// A new room with `settings` beside a name, and an owner.

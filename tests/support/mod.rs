@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports, reason = "each test target uses its own part")]
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod agent;
 mod endpoint;
 mod http;
 mod hub;
@@ -16,18 +17,20 @@ mod store;
 mod verdict;
 mod wait;
 
+pub(crate) use agent::Agent;
 pub(crate) use endpoint::{Endpoint, Push};
 pub(crate) use http::{Admin, Reply, client, fetch, get, post};
-pub(crate) use hub::{Failure, Hub, roomhub};
+pub(crate) use hub::{ALLOW_LOOPBACK, Failure, Hub, roomhub};
 pub(crate) use log::Log;
 pub(crate) use member::{Member, Message, request};
 pub(crate) use net::{HeldPort, Proxy};
 pub(crate) use room::{Room, code_of};
 pub(crate) use session::Session;
 pub(crate) use store::Store;
-pub(crate) use verdict::{Expect, Verdict, verdict};
+pub(crate) use verdict::{Expect, Verdict, until_refused, verdict};
 pub(crate) use wait::{DEADLINE, eventually, now, until_after, within_deadline};
 
+use roomhub_protocol::room::page::Hash;
 use serde_json::Value;
 
 /// The string that `value` must be.
@@ -61,4 +64,28 @@ pub(crate) fn assert_has(actual: &Value, expected: Value) {
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(&actual[key], value, "`{key}` of {actual}");
     }
+}
+
+/// The text of an A2A message.
+#[track_caller]
+pub(crate) fn text_of(message: &Value) -> &str {
+    text(&message["parts"][0]["text"])
+}
+
+/// In hex.
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    Hash::of(bytes).to_string()
+}
+
+/// The field `key` of every item of a list, which `part` gives two at a time from a cursor that starts empty.
+pub(crate) async fn in_twos(key: &str, part: impl AsyncFn(String) -> Value) -> Vec<Value> {
+    let (mut found, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(after) = cursor {
+        let part = part(after).await;
+        let items = part["items"].as_array().unwrap();
+        assert!(items.len() <= 2 && found.len() < 100, "{part}");
+        found.extend(items.iter().map(|item| item[key].clone()));
+        cursor = part["next"].as_str().map(str::to_owned);
+    }
+    found
 }

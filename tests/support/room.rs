@@ -1,5 +1,6 @@
 //! A room, as its members and its operator reach it over HTTP.
 
+use roomhub_protocol::keys::sealed::Deposit;
 use roomhub_protocol::message::reply;
 use roomhub_protocol::{Did, json as wire};
 use serde_json::{Value, json};
@@ -87,6 +88,12 @@ impl Room {
     /// The first thousand members, as the operator sees them.
     pub(crate) async fn roster(&self) -> Value {
         self.admin.get("/members?limit=1000").await.json(200)["items"].take()
+    }
+
+    /// The deposit of `request` by `sender`, sealed to the key in the room's card.
+    pub(crate) async fn seal(&self, sender: &Member, request: &Value) -> Value {
+        let key = sender.key.pair_key(text(&self.card().await["enc_pub"]).parse().unwrap()).unwrap();
+        json!(Deposit::seal(&sender.key, &key, self.did, request.to_string().as_bytes()))
     }
 
     pub(crate) async fn card(&self) -> Value {

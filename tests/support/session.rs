@@ -82,6 +82,24 @@ impl Session {
         self.last_id
     }
 
+    /// Sends a post for each text without waiting, and gives the requests' ids.
+    pub(crate) async fn post_all(&mut self, author: &Member, room: &Room, texts: &[impl AsRef<str>]) -> Vec<u64> {
+        let mut ids = Vec::new();
+        for text in texts {
+            ids.push(self.ask("message/send", json!({"message": author.message(room, text.as_ref()).json()})).await);
+        }
+        ids
+    }
+
+    /// Gives the id of a `read` that is waiting in the room for an entry after `after`.
+    pub(crate) async fn start_waiting_read(&mut self, reader: &Member, room: &Room, after: u64) -> u64 {
+        let read = reader.operation(room, "read", json!({"after": after, "wait": 60}));
+        let id = self.ask("message/send", json!({"message": read.json()})).await;
+        // A room takes one connection's requests in order, so this answer shows that it has seen the read.
+        self.send(&reader.operation(room, "members", json!({}))).await.unwrap();
+        id
+    }
+
     pub(crate) async fn answer(&mut self, id: u64) -> Verdict {
         loop {
             if let Some(place) = self.answers.iter().position(|answer| answer["id"] == id) {
@@ -97,6 +115,16 @@ impl Session {
             if let Some(mut notification) = self.unread.pop_front() {
                 assert_eq!(notification["method"], method, "{notification}");
                 return notification["params"].take();
+            }
+            self.sort_next().await;
+        }
+    }
+
+    /// Passes over deliveries until a subscription ends, and gives the reason.
+    pub(crate) async fn ended(&mut self) -> Value {
+        loop {
+            if let Some(ending) = self.unread.iter().find(|notification| notification["method"] == "room/ended") {
+                return ending["params"]["reason"].clone();
             }
             self.sort_next().await;
         }

@@ -66,3 +66,14 @@ impl Expect for Verdict {
         number(&self.as_ref().unwrap()["seq"])
     }
 }
+
+/// How many attempts in a row were accepted, and the refusal that ended them.
+pub(crate) async fn until_refused(mut attempt: impl AsyncFnMut() -> Verdict) -> (usize, Verdict) {
+    for accepted in 0..500 {
+        let answer = attempt().await;
+        if answer.is_err() {
+            return (accepted, answer);
+        }
+    }
+    panic!("nothing was refused");
+}

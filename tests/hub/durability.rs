@@ -1,0 +1,190 @@
+//! What was acknowledged stays, and reaches every reader, whatever happens to the hub, its store or the reader.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// The outcome of `message`, sent as often as it takes.
+async fn insist(room: &Room, message: &Message) -> Value {
+    let mut outcome = Value::Null;
+    eventually("the room to take a message", async || {
+        let answer = room.send(message).await;
+        outcome = match answer.reason() {
+            "ok" => answer.unwrap(),
+            "unavailable" => Value::Null,
+            _ => answer.refused("duplicate")["outcome"].take(),
+        };
+        !outcome.is_null()
+    })
+    .await;
+    outcome
+}
+
+/// Posts until the hub is gone. Gives each message with its place, but for the last, whose fate is unknown.
+async fn post_until_down(room: &Room, acknowledged: &Cell<usize>) -> Vec<(Message, Option<u64>)> {
+    let mut sent = Vec::new();
+    loop {
+        let message = room.owner.message(room, "under load");
+        let seq = room.try_send(&message).await.map(|answer| answer.seq());
+        sent.push((message, seq));
+        if seq.is_none() {
+            return sent;
+        }
+        acknowledged.update(|count| count + 1);
+    }
+}
+
+#[tokio::test]
+async fn a_crash_under_load_loses_and_repeats_nothing() {
+    let mut hub = Hub::unlimited().await;
+    let rooms = join_all((0..3).map(|_| hub.room(json!({})))).await;
+    let mut logs = join_all(rooms.iter().map(Room::log)).await;
+    let mut expected = vec![BTreeMap::new(); rooms.len()];
+    for _ in 0..3 {
+        let mut readers = Vec::new();
+        for (room, log) in rooms.iter().zip(&mut logs) {
+            let mut session = Session::following(&hub, &room.owner, room, json!({"after": log.seq()})).await;
+            readers.push(async move {
+                while let Ok(notification) = session.receive().await {
+                    log.absorb(&notification["params"]);
+                }
+            });
+        }
+        let acknowledged = Cell::new(0);
+        let writers = rooms.iter().map(|room| join_all((0..6).map(|_| post_until_down(room, &acknowledged))));
+        let crash = async {
+            eventually("some load", async || acknowledged.get() >= 100).await;
+            hub.kill().await;
+        };
+        let (sent, ..) = tokio::join!(join_all(writers), join_all(readers), crash);
+
+        hub.run().await;
+        for ((room, expected), sent) in rooms.iter().zip(&mut expected).zip(sent) {
+            for (message, seq) in sent.into_iter().flatten() {
+                let seq = match seq {
+                    Some(seq) => seq,
+                    None => number(&insist(room, &message).await["seq"]),
+                };
+                assert_eq!(expected.insert(seq, message.id), None, "two posts were given the place {seq}");
+            }
+        }
+    }
+
+    for ((room, mut log), expected) in rooms.iter().zip(logs).zip(expected) {
+        let mut session = Session::following(&hub, &room.owner, room, json!({"after": log.seq()})).await;
+        session.follow(&mut log, *expected.keys().last().unwrap()).await;
+        let posts = log.entries.iter().filter(|entry| entry["kind"] == "post");
+        let places = posts.map(|post| (number(&post["seq"]), text(&post["messageId"]).to_owned()));
+        assert_eq!(places.collect::<BTreeMap<_, _>>(), expected);
+        assert_eq!(room.log().await, log);
+    }
+}
+
+#[tokio::test]
+async fn sigterm_answers_all_that_it_stores_and_tells_connections_to_come_back() {
+    let mut hub = Hub::unlimited().await;
+    let room = hub.room(json!({})).await;
+    let mut idle = Session::following(&hub, &room.owner, &room, json!({})).await;
+    let mut busy = Session::of(&hub, &room.owner).await;
+    let asked = busy.post_all(&room.owner, &room, &["in flight"; 300]).await;
+    busy.answer(asked[0]).await.unwrap();
+
+    let (status, busy_code, idle_code) = tokio::join!(hub.terminate(), busy.closed(), idle.closed());
+    assert_eq!((status.code(), busy_code, idle_code), (Some(0), Some(1012), Some(1012)));
+    hub.run().await;
+    let acknowledged = 1 + busy.unclaimed().filter(|(_, answer)| answer.is_ok()).count();
+    assert_eq!(room.log().await.texts().len(), acknowledged);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn readers_that_stop_reading_hold_up_nobody_cost_little_and_miss_nothing() {
+    const POSTS: usize = 160;
+    const STALLED: usize = 12;
+    let hub = Hub::unlimited().await;
+    let resident_bytes = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", hub.pid())).unwrap();
+        let kilobytes = status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap();
+        kilobytes.parse::<usize>().unwrap() * 1024
+    };
+    let room = hub.room(json!({})).await;
+    let reader = room.add("member").await;
+    let mut keeping_up = Session::following(&hub, &reader, &room, json!({})).await;
+    let mut stalled_pages = Session::following(&hub, &reader, &room, json!({})).await;
+    let in_envelope_form = || Session::following(&hub, &reader, &room, json!({"form": "envelope"}));
+    let mut stalled = join_all((0..STALLED).map(|_| in_envelope_form())).await;
+
+    let (before, bulk) = (resident_bytes(), "x".repeat(60_000));
+    let (mut log, mut places) = (Log::new(room.did), Vec::new());
+    for _ in 0..POSTS {
+        places.push(room.owner.post(&room, &bulk).await.seq());
+        keeping_up.follow(&mut log, *places.last().unwrap()).await;
+    }
+    // Each reader's copy holds the text twice.
+    let (owed, grown) = (STALLED * POSTS * 2 * bulk.len(), resident_bytes().saturating_sub(before));
+    assert!(grown < owed / 3, "the hub grew by {grown} bytes while it owed {owed}");
+
+    assert!(stalled_pages.log_until(&room, log.seq()).await == log);
+    for seq in places {
+        assert_eq!(stalled[0].notified("message/send").await["message"]["metadata"]["group"]["seq"], seq);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres, named by ROOMHUB_TEST_DATABASE_URL"]
+async fn a_store_outage_is_told_as_unavailable_and_the_hub_recovers_by_itself() {
+    let mut hub = Hub::stopped(&["--post-rate", "0"]).await;
+    let mut url = hub.store.url().expect("ROOMHUB_TEST_DATABASE_URL is set").clone();
+    let proxy = Proxy::to(&format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432)));
+    url.set_ip_host(proxy.address.ip()).and(url.set_port(Some(proxy.address.port()))).unwrap();
+    hub.set_env("ROOMHUB_DATABASE_URL", url);
+    hub.run().await;
+    let room = hub.room(json!({})).await;
+    let mut session = Session::following(&hub, &room.owner, &room, json!({})).await;
+    room.owner.post(&room, "before").await.unwrap();
+    let message = room.owner.message(&room, "during");
+    let deposit = room.seal(&room.owner, &message.request()).await;
+
+    proxy.cut();
+    let (sent, deposited, created, ready, alive) = tokio::join!(
+        room.send(&message),
+        hub.deposit(&deposit),
+        hub.admin.post("/v1/rooms", json!({"name": "Unborn"})),
+        hub.admin.get("/readyz"),
+        hub.admin.get("/healthz"),
+    );
+    sent.refused("unavailable");
+    Err(deposited.json(503)["error"].take()).refused("unavailable");
+    assert_eq!([created.status, ready.status, alive.status], [503, 503, 200]);
+
+    proxy.mend();
+    insist(&room, &message).await;
+    let last = number(&insist(&room, &room.owner.message(&room, "after")).await["seq"]);
+    assert_eq!(session.log_until(&room, last).await.texts(), ["before", "during", "after"]);
+    eventually("readiness", async || hub.admin.get("/readyz").await.status == 200).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres, named by ROOMHUB_TEST_DATABASE_URL"]
+async fn two_hubs_on_one_database_cannot_fork_a_room() {
+    let (mut first, mut second) = (Hub::unlimited().await, Hub::stopped(&["--post-rate", "0"]).await);
+    second.set_env("ROOMHUB_DATABASE_URL", first.store.url().expect("ROOMHUB_TEST_DATABASE_URL is set"));
+    second.set_env("ROOMHUB_MASTER_KEY", first.secret("ROOMHUB_MASTER_KEY", "master-key"));
+    second.run().await;
+    let room = first.room(json!({})).await;
+    let twin = Room { url: room.url.replace(&first.url, &second.url), ..room.clone() };
+
+    let texts = ["one", "two", "three", "four"];
+    let mut outcome = Value::Null;
+    for (text, through) in texts.into_iter().zip([&room, &twin, &room, &twin]) {
+        outcome = insist(through, &room.owner.message(&room, text)).await;
+    }
+    first.restart().await;
+    let log = room.log().await;
+    assert_eq!(log.texts(), texts);
+    assert_eq!(outcome["hash"], json!(log.head.unwrap().hash));
+}
