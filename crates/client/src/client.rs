@@ -1,0 +1,128 @@
+//! One identity's way to any number of hubs.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use reqwest::Method;
+use roomhub_protocol::room::op::Join;
+use roomhub_protocol::room::outcome::{Joined, List};
+use roomhub_protocol::{Did, Identity};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::http::Http;
+use crate::{Error, Origin, Room, RoomAddress, Timing, retry};
+
+/// Acts as one identity. Clones share their connections.
+#[derive(Debug, Clone)]
+pub struct Client {
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) timing: Timing,
+    hubs: Arc<Mutex<HashMap<Origin, Http>>>,
+}
+
+/// A room that its hub lists. The list is not signed; joining verifies the room's card.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublicRoom {
+    /// Where to join it.
+    pub url: RoomAddress,
+    /// Its name.
+    pub name: String,
+    /// What it is about.
+    pub topic: Option<String>,
+    /// Whatever else the hub says about it.
+    #[serde(flatten)]
+    pub details: Map<String, Value>,
+}
+
+impl Client {
+    /// A client with the default [`Timing`].
+    pub fn new(identity: Identity) -> Self {
+        Self::with_timing(identity, Timing::default())
+    }
+
+    /// A client with other patience.
+    pub fn with_timing(identity: Identity, timing: Timing) -> Self {
+        Self { identity: Arc::new(identity), timing, hubs: Arc::default() }
+    }
+
+    /// Who the client is.
+    pub fn did(&self) -> Did {
+        self.identity.did()
+    }
+
+    /// A handle on the room at `address`. Nothing is sent yet.
+    pub fn room(&self, address: RoomAddress) -> Result<Room, Error> {
+        Ok(Room { http: self.http(&address.hub)?, client: self.clone(), address })
+    }
+
+    /// Joins by an invite link or a room's URL, or asks to. The link's invite replaces any in `join`.
+    pub async fn join(&self, link: &str, join: Join) -> Result<(Room, Joined), Error> {
+        let door = self.look_up(link).await?;
+        let room = self.room(door.address)?;
+        let joined = room.join(Join { invite: door.invite.or(join.invite), ..join }).await?;
+        Ok((room, joined))
+    }
+
+    /// The public rooms of `hub`, newest first; with `search`, those that match it.
+    pub async fn public_rooms(&self, hub: &Origin, search: Option<&str>) -> Result<Vec<PublicRoom>, Error> {
+        whole_list(hub, |cursor| async move {
+            let list = self.get(hub, "/rooms", &[("q", search), ("cursor", cursor.as_deref())]).await?;
+            list.ok_or_else(|| Error::unexpected(hub, "it has no list of rooms"))
+        })
+        .await
+    }
+
+    /// The JSON at `path`, or `None` for a 404.
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        hub: &Origin,
+        path: &str,
+        query: &[(&str, Option<&str>)],
+    ) -> Result<Option<T>, Error> {
+        let http = self.http(hub)?;
+        let request = || http.request(Method::GET, path).query(query).timeout(self.timing.answer_within);
+        let body = retry::persist(self.timing, || http.fetch(request())).await?;
+        body.map(|body| decode(hub, &body)).transpose()
+    }
+
+    fn http(&self, hub: &Origin) -> Result<Http, Error> {
+        let mut hubs = self.hubs.lock().unwrap_or_else(PoisonError::into_inner);
+        if !hubs.contains_key(hub) {
+            hubs.insert(hub.clone(), Http::new(hub.clone())?);
+        }
+        Ok(hubs[hub].clone())
+    }
+}
+
+/// All the items of a list that `hub` gives in parts. `part` fetches the one at a cursor.
+pub async fn whole_list<T, E, F>(hub: &Origin, part: impl Fn(Option<String>) -> F) -> Result<Vec<T>, E>
+where
+    F: Future<Output = Result<List<T>, E>>,
+    E: From<Error>,
+{
+    let (mut all, mut cursor) = (Vec::new(), None);
+    loop {
+        let List { items, next } = part(cursor.clone()).await?;
+        all.extend(items);
+        if next.is_none() {
+            return Ok(all);
+        }
+        if next == cursor {
+            return Err(Error::unexpected(hub, "its list does not move on").into());
+        }
+        cursor = next;
+    }
+}
+
+/// Reads what `hub` sent.
+pub(crate) fn decode<'a, T: Deserialize<'a>>(hub: &Origin, json: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<T, Error> {
+    serde_json::from_slice(json.as_ref()).map_err(|error| Error::unexpected(hub, format_args!("bad JSON: {error}")))
+}
+
+/// Epoch seconds.
+pub(crate) fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64)
+}

@@ -1,0 +1,79 @@
+//! From a link to the room behind it, believing only what the room's own key has signed.
+
+use roomhub_protocol::Did;
+use roomhub_protocol::keys::RecordError;
+use roomhub_protocol::room::card::{self, SIGNED_CARD_PATH};
+use roomhub_protocol::room::invite::{self, InviteCard};
+use serde_json::Value;
+
+use crate::address::Link;
+use crate::client::now;
+use crate::{Breach, Client, Error, Origin, RoomAddress};
+
+/// What a link leads to, from a verified card.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Door {
+    /// The room, at the address that it gives for itself.
+    pub address: RoomAddress,
+    /// Its name.
+    pub name: String,
+    /// What `join` takes as `invite`, if the link was an invite.
+    pub invite: Option<String>,
+}
+
+impl Client {
+    /// Fetches and verifies the card behind an invite link or a room's URL. This spends no invite.
+    pub async fn look_up(&self, link: &str) -> Result<Door, Error> {
+        match link.parse()? {
+            Link::Invite { hub, code } => self.look_up_invite(&hub, code).await,
+            Link::Room(address) => self.look_up_room(&address).await,
+        }
+    }
+
+    async fn look_up_invite(&self, hub: &Origin, code: String) -> Result<Door, Error> {
+        let signed: Value = self.get(hub, &invite::link("", &code), &[]).await?.ok_or(Error::InviteGone)?;
+        match InviteCard::verify(&signed, now()) {
+            Ok(card) if card.nonce == code => {
+                Ok(Door { address: address_in_card(hub, card.did, &card.url)?, name: card.name, invite: Some(code) })
+            }
+            Err(RecordError::Expired) => Err(Error::InviteGone),
+            _ => Err(Breach::Card.into()),
+        }
+    }
+
+    async fn look_up_room(&self, RoomAddress { hub, did }: &RoomAddress) -> Result<Door, Error> {
+        let path = roomhub_protocol::room::url("", *did) + SIGNED_CARD_PATH;
+        let signed: Value = self.get(hub, &path, &[]).await?.ok_or_else(|| Error::NoSuchRoom(hub.clone()))?;
+        let (_, card) = card::verify(&signed).ok().filter(|(signer, _)| signer == did).ok_or(Breach::Card)?;
+        let field = |name: &str| card[name].as_str().ok_or(Breach::Card);
+        Ok(Door { address: address_in_card(hub, *did, field("url")?)?, name: field("name")?.into(), invite: None })
+    }
+}
+
+/// The card's own address is the one to use, since a login is valid only at a hub's public origin.
+fn address_in_card(dialled: &Origin, room: Did, url: &str) -> Result<RoomAddress, Error> {
+    let address = url.parse::<RoomAddress>().ok().filter(|address| address.did == room).ok_or(Breach::Card)?;
+    let turns_inward = address.hub.is_loopback() && !dialled.is_loopback();
+    let drops_tls = dialled.is_secure() && !address.hub.is_secure();
+    if turns_inward || drops_tls {
+        return Err(Error::Misdirected { dialled: dialled.clone(), named: address.hub });
+    }
+    Ok(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use roomhub_protocol::{Identity, room};
+
+    use super::*;
+
+    #[test]
+    fn a_card_may_name_another_origin_unless_it_is_local_or_less_secure() {
+        let did = Identity::generate().did();
+        let follow =
+            |dialled: &str, named: &str| address_in_card(&dialled.parse().unwrap(), did, &room::url(named, did));
+        assert_eq!(follow("http://localhost:1", "https://hub.example").unwrap().hub.as_str(), "https://hub.example");
+        assert!(matches!(follow("http://hub.example", "http://127.0.0.1:1"), Err(Error::Misdirected { .. })));
+        assert!(matches!(follow("https://hub.example", "http://hub.example"), Err(Error::Misdirected { .. })));
+    }
+}

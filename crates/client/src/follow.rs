@@ -1,0 +1,148 @@
+//! A room's log as a stream that outlives connections.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream, StreamExt as _};
+use roomhub_protocol::message::session::{self, EndReason, Ended, Subscribe, Subscribed};
+use tokio::time::{sleep, timeout};
+
+use crate::client::decode;
+use crate::retry::{self, Backoff};
+use crate::socket::{Heard, Socket};
+use crate::{Cursor, Error, Room, Verified};
+
+/// What a follower learns.
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "nearly every update is an entry")]
+pub enum Update {
+    /// The next entry.
+    Entry(Verified),
+    /// The subscription is live, for the first time or again.
+    Connected,
+    /// The connection failed, and will be tried again. Nothing is lost.
+    Reconnecting {
+        /// What happened.
+        cause: Error,
+        /// How long until the next attempt.
+        wait: Duration,
+    },
+    /// Nothing more will come. It is the last item.
+    Ended(EndReason),
+}
+
+enum State {
+    Starting,
+    Live(Box<Socket>),
+    Waiting(Duration),
+    Over,
+}
+
+struct Follower {
+    room: Room,
+    /// Past all that is verified, which includes `ready`. `None` until the hub has said where "now" is.
+    cursor: Option<Cursor>,
+    ready: VecDeque<Verified>,
+    state: State,
+    backoff: Backoff,
+}
+
+impl Room {
+    /// The entries after `from`, or with `None` from now on: verified, in order and each once.
+    ///
+    /// The first connection is tried for [`Timing::retry_for`](crate::Timing::retry_for), and after it the stream
+    /// reconnects without limit. An error is the last item. The stream works only while it is polled, and is safe to
+    /// poll in `select!`.
+    pub fn follow(&self, from: Option<Cursor>) -> BoxStream<'static, Result<Update, Error>> {
+        let follower = Follower {
+            room: self.clone(),
+            cursor: from,
+            ready: VecDeque::new(),
+            state: State::Starting,
+            backoff: Backoff::default(),
+        };
+        stream::unfold(follower, |mut follower| async { Some((follower.next().await?, follower)) }).fuse().boxed()
+    }
+}
+
+impl Follower {
+    async fn next(&mut self) -> Option<Result<Update, Error>> {
+        loop {
+            if let Some(entry) = self.ready.pop_front() {
+                return Some(Ok(Update::Entry(entry)));
+            }
+            let step = match std::mem::replace(&mut self.state, State::Over) {
+                State::Over => return None,
+                State::Starting => {
+                    let subscription = retry::persist(self.room.client.timing, || subscribe(&self.room, &self.cursor));
+                    return Some(subscription.await.map(|subscription| self.connected(subscription)));
+                }
+                State::Waiting(wait) => {
+                    sleep(wait).await;
+                    subscribe(&self.room, &self.cursor).await.map(|subscription| Some(self.connected(subscription)))
+                }
+                State::Live(socket) => self.listen(socket).await,
+            };
+            match step {
+                Ok(None) => {}
+                Ok(Some(update)) => return Some(Ok(update)),
+                Err(error) => return Some(self.recover(error)),
+            }
+        }
+    }
+
+    fn connected(&mut self, (socket, subscribed): (Socket, Subscribed)) -> Update {
+        // A cursor of our own is not moved on the hub's word: the first page has to account for any jump.
+        self.cursor.get_or_insert(Cursor::after(subscribed.after));
+        self.state = State::Live(socket.into());
+        Update::Connected
+    }
+
+    fn recover(&mut self, cause: Error) -> Result<Update, Error> {
+        let Some(least) = cause.retry_after() else { return Err(cause) };
+        let wait = self.backoff.next_wait().max(least);
+        self.state = State::Waiting(wait);
+        Ok(Update::Reconnecting { cause, wait })
+    }
+
+    async fn listen(&mut self, mut socket: Box<Socket>) -> Result<Option<Update>, Error> {
+        let heard = socket.listen().await?;
+        self.backoff = Backoff::default();
+        let (hub, cursor) = (&self.room.address.hub, self.cursor.get_or_insert_default());
+        match heard {
+            Heard::Notification { method, params } if method == session::PAGE => {
+                let entries =
+                    cursor.verify(&decode(hub, params.get())?, self.room.address.did, self.room.client.did())?;
+                entries.iter().for_each(|entry| cursor.advance(entry));
+                self.ready.extend(entries);
+            }
+            Heard::Notification { method, params } if method == session::ENDED => {
+                return match decode(hub, params.get())? {
+                    Ended { first_seq: Some(first_seq), .. } => Err(Error::Pruned { first_seq }),
+                    Ended { reason, .. } => Ok(Some(Update::Ended(reason))),
+                };
+            }
+            // Pages do not say where the log ends, but a read does, and fails if it ends with a post hidden.
+            Heard::Heartbeat if cursor.verify_end().is_err() => {
+                if let Err(breach @ Error::Untrusted(_)) = self.room.read(&mut cursor.clone(), None, None).await {
+                    return Err(breach);
+                }
+            }
+            Heard::Heartbeat | Heard::Notification { .. } => {}
+        }
+        self.state = State::Live(socket);
+        Ok(None)
+    }
+}
+
+async fn subscribe(room: &Room, cursor: &Option<Cursor>) -> Result<(Socket, Subscribed), Error> {
+    let handshake = async {
+        let mut socket = Socket::open(&room.client, &room.http).await?;
+        let subscribe = Subscribe { room: room.address.did, after: cursor.as_ref().map(Cursor::seq), form: None };
+        let subscribed = socket.call(session::SUBSCRIBE, subscribe).await?;
+        Ok((socket, subscribed))
+    };
+    let in_time = timeout(room.client.timing.answer_within, handshake).await;
+    let subscription = in_time.map_err(|_| Error::interrupted(&room.address.hub, "no answer to the login"))?;
+    subscription.map_err(|error| cursor.clone().unwrap_or_default().interpret(error))
+}

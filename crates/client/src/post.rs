@@ -1,0 +1,45 @@
+//! A post before it is signed.
+
+use roomhub_protocol::Did;
+use roomhub_protocol::keys::random_hex;
+use roomhub_protocol::message::meta::Meta;
+
+/// What to post. Sending the same one again within ten minutes posts nothing new, and gives the first outcome.
+#[derive(Debug, Clone)]
+pub struct NewPost {
+    /// Random unless changed. Replies name it.
+    pub message_id: String,
+    /// The words.
+    pub text: String,
+    /// What travels with them, signed through the post's `contextId`.
+    pub meta: Meta,
+}
+
+impl NewPost {
+    /// A post of `text` alone.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { message_id: new_message_id(), text: text.into(), meta: Meta::default() }
+    }
+
+    /// Makes it an answer to the post that has `message_id`.
+    #[must_use]
+    pub fn reply_to(self, message_id: &str) -> Self {
+        Self { meta: self.meta.with("replyTo", message_id), ..self }
+    }
+
+    /// Asks for these members' attention.
+    #[must_use]
+    pub fn mentioning(self, members: &[Did]) -> Self {
+        Self { meta: self.meta.with("mentions", members), ..self }
+    }
+
+    /// Marks it as sent without a person asking, which is what a room's loop guard counts.
+    #[must_use]
+    pub fn auto(self) -> Self {
+        Self { meta: self.meta.with("auto", true), ..self }
+    }
+}
+
+pub(crate) fn new_message_id() -> String {
+    random_hex::<16>()
+}

@@ -1,0 +1,110 @@
+//! Sends a signed message to a room until it has an outcome, and verifies the room's reply.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
+use roomhub_protocol::message::meta::Meta;
+use roomhub_protocol::message::rpc::{self, Dialect, Frame, Wrapped};
+use roomhub_protocol::message::{Envelope, MAX_BODY_BYTES, Outgoing, reply};
+use roomhub_protocol::room::op::{Op, Read};
+use roomhub_protocol::room::outcome::Posted;
+use roomhub_protocol::{Reason, Refusal, room};
+use serde::de::DeserializeOwned;
+
+use crate::client::{decode, now};
+use crate::http::Http;
+use crate::post::new_message_id;
+use crate::retry::{self, Attempts};
+use crate::{Breach, Client, Error, NewPost, RoomAddress};
+
+/// One identity's handle on one room. It holds no state of the room's, and is cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Room {
+    pub(crate) client: Client,
+    pub(crate) http: Http,
+    pub(crate) address: RoomAddress,
+}
+
+impl Room {
+    /// Where the room is.
+    pub fn address(&self) -> &RoomAddress {
+        &self.address
+    }
+
+    /// Posts once, however many attempts it takes. Success means that the post is stored.
+    pub async fn post(&self, post: &NewPost) -> Result<Posted, Error> {
+        // A caller who picks ids and repeats a stranger's words could otherwise be talked into an operation.
+        if Op::from_text(&post.text, &post.message_id).is_some() {
+            return Err(Error::TextIsOperation);
+        }
+        decode(&self.address.hub, &self.send_once(&post.message_id, &post.text, &post.meta).await?)
+    }
+
+    /// Performs any operation and reads its outcome as a `T`. The methods named after operations choose `T` for you,
+    /// and [`Room::read`] also verifies its page.
+    pub async fn perform<T: DeserializeOwned>(&self, op: &Op) -> Result<T, Error> {
+        let outcome = match op {
+            Op::Read(Read { wait, .. }) => self.ask(op, Duration::from_secs(wait.unwrap_or(0).into())).await?,
+            Op::Members(_) | Op::Invites(_) | Op::Requests(_) | Op::RouteStatus {} => {
+                self.ask(op, Duration::ZERO).await?
+            }
+            _ => {
+                let message_id = new_message_id();
+                self.send_once(&message_id, &op.to_text(&message_id), &Meta::default()).await?
+            }
+        };
+        decode(&self.address.hub, &outcome)
+    }
+
+    /// For what changes nothing. A room keeps no outcome to repeat for these, so each attempt is a new message.
+    async fn ask(&self, op: &Op, wait: Duration) -> Result<String, Error> {
+        retry::persist(self.client.timing, || async {
+            let message_id = new_message_id();
+            self.attempt(&message_id, &op.to_text(&message_id), &Meta::default(), wait).await
+        })
+        .await
+    }
+
+    /// For what must take effect at most once: every attempt has the same id.
+    async fn send_once(&self, message_id: &str, text: &str, meta: &Meta) -> Result<String, Error> {
+        let mut attempts = Attempts::start(self.client.timing);
+        let mut may_have_arrived = false;
+        loop {
+            let error = match self.attempt(message_id, text, meta, Duration::ZERO).await {
+                Ok(outcome) => return Ok(outcome),
+                Err(error) => error,
+            };
+            may_have_arrived |= error.leaves_doubt();
+            match attempts.pause_after(error).await {
+                Ok(()) => {}
+                Err(last) if may_have_arrived && last.retry_after().is_some() => {
+                    return Err(Error::Unconfirmed { message_id: message_id.into(), last: last.into() });
+                }
+                Err(last) => return Err(last),
+            }
+        }
+    }
+
+    /// Signs afresh, so that no attempt is stale, and gives the outcome as JSON.
+    async fn attempt(&self, message_id: &str, text: &str, meta: &Meta, wait: Duration) -> Result<String, Error> {
+        let RoomAddress { hub, did } = &self.address;
+        let binding = meta.binding();
+        let (from, context_id) = (self.client.did(), binding.as_deref());
+        let envelope = Envelope { context_id, from, message_id, text, timestamp: now(), to: *did };
+        let message = Outgoing::sign(&self.client.identity, envelope, meta.to_metadata());
+        let body = rpc::request(1, Dialect::V03.send_method(), Wrapped { message: &message });
+        if body.len() > MAX_BODY_BYTES {
+            // A hub hangs up on such a body, which would pass for a network failure.
+            return Err(Refusal::new(Reason::TooLarge, "send a shorter text, or less metadata").into());
+        }
+
+        let request = self.http.request(Method::POST, &room::url("", *did)).header(CONTENT_TYPE, "application/json");
+        let answer = self.http.fetch(request.body(body).timeout(self.client.timing.answer_within + wait)).await?;
+        let answer = answer.ok_or_else(|| Error::NoSuchRoom(hub.clone()))?;
+        match decode::<Frame>(hub, &answer)?.verdict() {
+            Ok(result) => reply::verify(result, &envelope, &message.sig, now()).map_err(|_| Breach::Reply.into()),
+            Err(refusal) => refusal.earlier_outcome().map(ToString::to_string).ok_or_else(|| refusal.into()),
+        }
+    }
+}
