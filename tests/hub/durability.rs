@@ -135,6 +135,43 @@ async fn readers_that_stop_reading_hold_up_nobody_cost_little_and_miss_nothing()
 }
 
 #[tokio::test]
+async fn a_post_is_one_row_and_a_room_is_in_ordinary_tables() {
+    let hub = Hub::start().await;
+    let room = hub.room(json!({"preset": "public"})).await;
+    join_all((0..10).map(|_| room.add("member"))).await;
+    let before = hub.store.rows().await.len();
+    room.owner.post(&room, "hello").await.unwrap();
+    assert_eq!(hub.store.rows().await.len(), before + 1);
+    let members =
+        "SELECT count(*) FROM members JOIN rooms USING (room) WHERE role = 'member' AND visibility = 'public'";
+    assert_eq!(hub.store.count(members).await, 10);
+}
+
+#[tokio::test]
+async fn a_room_whose_writes_are_rejected_shows_none_of_them_and_fails_no_other() {
+    let hub = Hub::unlimited().await;
+    let (room, neighbour) = (hub.room(json!({"preset": "public"})).await, hub.room(json!({})).await);
+    let mut session = Session::following(&hub, &room.owner, &room, json!({})).await;
+    let key = hub.store.count(&format!("SELECT room FROM rooms WHERE did = '{}'", room.did)).await;
+    let last = room.log().await.seq();
+    let no_more_entries = format!("CREATE UNIQUE INDEX spanner ON entries (room) WHERE room = {key} AND seq >= {last}");
+    hub.store.execute(&no_more_entries).await;
+
+    let pairs = (0..20).map(async |_| {
+        let stranger = Member::new();
+        tokio::join!(stranger.post(&room, "rejected"), neighbour.owner.post(&neighbour, "unharmed"))
+    });
+    for (rejected, unharmed) in join_all(pairs).await {
+        assert_eq!((rejected.reason(), unharmed.reason()), ("unavailable", "ok"));
+    }
+
+    hub.store.execute("DROP INDEX spanner").await;
+    assert_eq!(insist(&room, &room.owner.message(&room, "mended")).await["seq"], last + 1);
+    assert_eq!(session.log_until(&room, last + 1).await.texts(), ["mended"]);
+    assert_eq!(each(&room.roster().await, "did"), json!([room.owner.did]));
+}
+
+#[tokio::test]
 #[ignore = "needs Postgres, named by ROOMHUB_TEST_DATABASE_URL"]
 async fn a_store_outage_is_told_as_unavailable_and_the_hub_recovers_by_itself() {
     let mut hub = Hub::stopped(&["--post-rate", "0"]).await;

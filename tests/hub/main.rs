@@ -18,6 +18,7 @@ mod keystate;
 mod lifetime;
 mod limits;
 mod log_form;
+mod long_waits;
 mod loop_guard;
 mod moderation;
 mod policies;
