@@ -1,11 +1,12 @@
 //! One identity's way to any number of hubs.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use reqwest::Method;
-use roomhub_protocol::room::op::Join;
+use roomhub_protocol::room::op::{Join, Paging};
 use roomhub_protocol::room::outcome::{Joined, List};
 use roomhub_protocol::{Did, Identity};
 use serde::de::DeserializeOwned;
@@ -68,7 +69,7 @@ impl Client {
 
     /// The public rooms of `hub`, newest first; with `search`, those that match it.
     pub async fn public_rooms(&self, hub: &Origin, search: Option<&str>) -> Result<Vec<PublicRoom>, Error> {
-        whole_list(hub, |cursor| async move {
+        whole_list(hub, |Paging { cursor, .. }| async move {
             let list = self.get(hub, "/rooms", &[("q", search), ("cursor", cursor.as_deref())]).await?;
             list.ok_or_else(|| Error::unexpected(hub, "it has no list of rooms"))
         })
@@ -97,23 +98,19 @@ impl Client {
     }
 }
 
-/// All the items of a list that `hub` gives in parts. `part` fetches the one at a cursor.
-pub async fn whole_list<T, E, F>(hub: &Origin, part: impl Fn(Option<String>) -> F) -> Result<Vec<T>, E>
+/// All the items of a list that `hub` gives in parts, each as large as it allows. `part` fetches one.
+pub async fn whole_list<T, E, F>(hub: &Origin, part: impl Fn(Paging) -> F) -> Result<Vec<T>, E>
 where
     F: Future<Output = Result<List<T>, E>>,
     E: From<Error>,
 {
     let (mut all, mut cursor) = (Vec::new(), None);
     loop {
-        let List { items, next } = part(cursor.clone()).await?;
+        let List { items, next } = part(Paging { cursor: cursor.clone(), limit: Some(NonZeroU32::MAX) }).await?;
         all.extend(items);
-        if next.is_none() {
-            return Ok(all);
-        }
-        if next == cursor {
-            return Err(Error::unexpected(hub, "its list does not move on").into());
-        }
-        cursor = next;
+        let Some(next) = next else { return Ok(all) };
+        let moved_on = next.try_into().ok().filter(|next| Some(next) != cursor.as_ref());
+        cursor = Some(moved_on.ok_or_else(|| Error::unexpected(hub, "its list has no usable cursor"))?);
     }
 }
 

@@ -142,12 +142,6 @@ impl Room {
     }
 
     async fn list<T: DeserializeOwned>(&self, op: fn(Paging) -> Op) -> Result<Vec<T>, Error> {
-        let hub = &self.address.hub;
-        whole_list(hub, |cursor| async move {
-            let cursor =
-                cursor.map(TryInto::try_into).transpose().map_err(|_| Error::unexpected(hub, "a bad cursor"))?;
-            self.perform(&op(Paging { cursor, limit: Some(NonZeroU32::MAX) })).await
-        })
-        .await
+        whole_list(&self.address.hub, |paging| async move { self.perform(&op(paging)).await }).await
     }
 }

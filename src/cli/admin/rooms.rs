@@ -1,0 +1,139 @@
+//! `roomhub admin rooms`.
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use reqwest::Method;
+use roomhub_protocol::Did;
+use roomhub_protocol::room::Name;
+use roomhub_protocol::room::op::Op;
+use roomhub_protocol::room::policy::{Confidentiality, Lifetime, Preset};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::api::{Api, ROOMS, RoomInfo};
+use super::given;
+use crate::cli::args::{self, Configure, InRoom, Traits, keyword};
+use crate::cli::moderation::{Moderated as _, log};
+use crate::cli::output::Output;
+use crate::cli::render;
+
+#[derive(Subcommand)]
+pub(super) enum Verb {
+    /// Make a room, and print the link by which its owner joins
+    Create(Create),
+    /// List all rooms
+    List,
+    /// Describe a room
+    Show(InRoom),
+    /// Change a room's settings
+    Configure(Configure),
+    /// End a room for good. A persistent one stays readable
+    Close(InRoom),
+    /// Erase a room with its log and its key
+    Delete {
+        #[command(flatten)]
+        within: InRoom,
+        /// Confirm that this cannot be undone
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Create {
+    /// The room's display name
+    name: Name,
+    /// The policy to start from; the flags for single axes override it
+    #[arg(long, ignore_case = true, value_parser = keyword::<Preset>())]
+    preset: Option<Preset>,
+    /// The owner's DID. Without it, the owner joins by the link that is printed
+    #[arg(long, value_name = "DID", value_parser = args::did)]
+    owner: Option<Did>,
+    #[command(flatten)]
+    traits: Traits,
+    /// Whether the room is erased in the end
+    #[arg(long, ignore_case = true, value_parser = keyword::<Lifetime>())]
+    lifetime: Option<Lifetime>,
+    /// Whether the hub can read the posts
+    #[arg(long, ignore_case = true, value_parser = keyword::<Confidentiality>())]
+    confidentiality: Option<Confidentiality>,
+}
+
+impl Verb {
+    pub(super) async fn run(self, api: &Api, output: Output) -> Result<()> {
+        match self {
+            Self::Create(args) => create(args, api, output).await,
+            Self::List => output.list(&api.rooms().await?, ["ID", "MEMBERS", "STATE", "POLICY", "NAME"], |room| {
+                let [members, policy] = ["members", "policy"].map(|field| detail(room, field).unwrap_or_default());
+                [room.did.room_id().into(), members, state(room), policy, room.name.clone()]
+            }),
+            Self::Show(within) => {
+                show(&api.call(api.room(&within.room).await?.request(Method::GET, "")).await?, output)
+            }
+            Self::Configure(args) => {
+                let configure = Op::Configure(args.changes()?);
+                show(&api.room(&args.room).await?.perform(&configure).await?, output)
+            }
+            Self::Close(within) => log(&api.room(&within.room).await?, Op::Close {}, "Closed", output).await,
+            Self::Delete { within, yes } => {
+                ensure!(yes, "deleting erases the room's log and key for good; add --yes to do it");
+                api.call::<IgnoredAny>(api.room(&within.room).await?.request(Method::DELETE, "")).await?;
+                output.show(&json!({}), ["Deleted."])
+            }
+        }
+    }
+}
+
+async fn create(args: Create, api: &Api, output: Output) -> Result<()> {
+    let Create { name, preset, owner, traits, lifetime, confidentiality } = args;
+    let policy = given(json!({
+        "visibility": traits.visibility, "lifetime": lifetime, "join": traits.join, "confidentiality": confidentiality,
+    }));
+    let body = given(json!({
+        "name": name, "preset": preset, "policy": policy, "owner": owner, "history": traits.history,
+        "topic": traits.topic.filter(|topic| !topic.is_empty()), "ttl_seconds": traits.ttl_seconds,
+    }));
+    let room: RoomInfo = api.call(api.request(Method::POST, ROOMS).json(&body)).await?;
+    output.show(&room, [detail(&room, "owner_invite").unwrap_or_else(|| room.url.clone())])?;
+    output.hint(format_args!("Created {}. Its owner passes this link to `roomhub join`.", room.name));
+    Ok(())
+}
+
+fn show(room: &RoomInfo, output: Output) -> Result<()> {
+    let lines = render::facts([
+        ("Name", Some(room.name.clone())),
+        ("Topic", detail(room, "topic")),
+        ("URL", Some(room.url.clone())),
+        ("DID", Some(room.did.to_string())),
+        ("State", Some(state(room))),
+        ("Members", detail(room, "members")),
+        ("Policy", detail(room, "policy")),
+        ("History", detail(room, "history")),
+        ("TTL seconds", detail(room, "ttl_seconds")),
+        ("Retention seconds", detail(room, "retention_seconds")),
+        ("Limits", detail(room, "limits")),
+    ]);
+    output.show(room, lines)
+}
+
+fn state(room: &RoomInfo) -> String {
+    if room.details.get("closed") == Some(&Value::Bool(true)) { "closed" } else { "active" }.into()
+}
+
+fn detail(room: &RoomInfo, field: &str) -> Option<String> {
+    room.details.get(field).and_then(words)
+}
+
+/// A value without JSON's punctuation, unless there is nothing in it.
+fn words(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        Value::Object(fields) => {
+            let pairs: Vec<_> =
+                fields.iter().filter_map(|(key, value)| Some(format!("{key}={}", words(value)?))).collect();
+            (!pairs.is_empty()).then(|| pairs.join(" "))
+        }
+        other => Some(other.to_string()),
+    }
+}

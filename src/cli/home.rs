@@ -1,0 +1,165 @@
+//! What a member keeps between commands: a key, the rooms joined, and a cursor for each.
+//!
+//! Every fact has a file of its own, which is replaced whole, so commands that run at once need no lock.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind, Write as _};
+use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use roomhub_client::{Cursor, RoomAddress};
+use roomhub_protocol::{Did, Identity, json};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::args::RoomRef;
+
+const DEFAULT_HOME: &str = ".roomhub";
+const MAX_PERSONA_BYTES: usize = 64;
+
+/// The name of a separate identity. It becomes a directory's, so it can hold no path.
+#[derive(Debug, Clone)]
+pub(super) struct Persona(pub(super) String);
+
+impl FromStr for Persona {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.trim();
+        let is_plain = name.starts_with(char::is_alphanumeric)
+            && name.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character));
+        if !is_plain || name.len() > MAX_PERSONA_BYTES {
+            return Err(format!("expected a letter or digit, then those or - _ . up to {MAX_PERSONA_BYTES} bytes"));
+        }
+        Ok(Self(name.into()))
+    }
+}
+
+/// A room that this identity has joined, or asked to.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct JoinedRoom {
+    /// As it was when joining, so that no room can take over another's name by renaming itself.
+    pub(super) name: String,
+    pub(super) url: RoomAddress,
+}
+
+/// One identity's directory.
+pub(super) struct Home {
+    dir: PathBuf,
+}
+
+impl Home {
+    pub(super) fn locate(given: Option<&Path>, persona: Option<&Persona>) -> Result<Self> {
+        let default = || std::env::home_dir().map(|home| home.join(DEFAULT_HOME));
+        let root = given.map(PathBuf::from).or_else(default).context("no home directory is known; set ROOMHUB_HOME")?;
+        Ok(Self { dir: persona.map_or(root.clone(), |Persona(name)| root.join("as").join(name.to_lowercase())) })
+    }
+
+    /// The key, which is made on first use.
+    pub(super) fn identity(&self) -> Result<Identity> {
+        let path = self.dir.join("key");
+        if !path.exists() {
+            let written = stage(&path, &hex::encode(Identity::generate().seed()))
+                .and_then(|file| file.persist_noclobber(&path).map_err(|failed| failed.error));
+            // Of two first commands one writes the key, and both read it.
+            ignoring(ErrorKind::AlreadyExists, written).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+
+        let shown = path.display();
+        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {shown}"))?;
+        let is_private = fs::metadata(&path)?.permissions().mode() & 0o077 == 0;
+        ensure!(is_private, "other users can get at the key in {shown}; run `chmod 600` on it");
+        let seed = hex::decode_to_array(text.trim())
+            .map_err(|_| anyhow!("{shown} does not hold a key of 64 hex digits; restore it, or move it away"))?;
+        Ok(Identity::from_seed(seed))
+    }
+
+    /// The joined rooms, by name.
+    pub(super) fn rooms(&self) -> Result<Vec<JoinedRoom>> {
+        let dir = self.dir.join("rooms");
+        let listing = ignoring(ErrorKind::NotFound, fs::read_dir(&dir));
+        let mut rooms = Vec::<JoinedRoom>::new();
+        for file in listing.with_context(|| format!("cannot list {}", dir.display()))?.into_iter().flatten() {
+            let path = file?.path();
+            if path.extension().is_some_and(|extension| extension == "json") {
+                rooms.extend(load(&path)?);
+            }
+        }
+        rooms.sort_by_cached_key(|room| (room.name.to_lowercase(), room.url.did));
+        Ok(rooms)
+    }
+
+    pub(super) fn room(&self, did: Did) -> Result<Option<JoinedRoom>> {
+        load(&self.file("rooms", did))
+    }
+
+    /// Where the room that a command names is.
+    pub(super) fn find(&self, room: &RoomRef) -> Result<RoomAddress> {
+        let joined = match room {
+            RoomRef::Url(address) => return Ok(address.clone()),
+            RoomRef::Id(did) => self.room(*did)?,
+            RoomRef::Name(name) => name.pick(self.rooms()?, |room| (&room.name, room.url.did))?,
+        };
+        let Some(joined) = joined else {
+            bail!("this identity has joined no room `{room}`; see `roomhub rooms`, check --as, or join it first");
+        };
+        Ok(joined.url)
+    }
+
+    pub(super) fn remember(&self, room: &JoinedRoom) -> Result<()> {
+        save(&self.file("rooms", room.url.did), room)
+    }
+
+    pub(super) fn forget(&self, did: Did) -> Result<()> {
+        for path in [self.file("rooms", did), self.file("cursors", did)] {
+            let removed = ignoring(ErrorKind::NotFound, fs::remove_file(&path));
+            removed.with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn cursor(&self, did: Did) -> Result<Cursor> {
+        Ok(load(&self.file("cursors", did))?.unwrap_or_default())
+    }
+
+    pub(super) fn save_cursor(&self, did: Did, cursor: &Cursor) -> Result<()> {
+        save(&self.file("cursors", did), cursor)
+    }
+
+    fn file(&self, kind: &str, room: Did) -> PathBuf {
+        self.dir.join(kind).join(format!("{}.json", room.room_id()))
+    }
+}
+
+fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes =
+        ignoring(ErrorKind::NotFound, fs::read(path)).with_context(|| format!("cannot read {}", path.display()))?;
+    let parsed = bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+    parsed.with_context(|| format!("{} is damaged; delete it", path.display()))
+}
+
+fn save(path: &Path, value: &impl Serialize) -> Result<()> {
+    let saved = stage(path, &json::text(value)).and_then(|file| file.persist(path).map_err(|failed| failed.error));
+    saved.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A private file beside `path` with `line` safely in it, ready to be renamed.
+fn stage(path: &Path, line: &str) -> io::Result<NamedTempFile> {
+    let dir = path.parent().unwrap_or(path);
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let mut file = NamedTempFile::new_in(dir)?;
+    writeln!(file, "{line}")?;
+    file.as_file().sync_data()?;
+    Ok(file)
+}
+
+/// `None` in place of an error of the kind `expected`.
+pub(super) fn ignoring<T>(expected: ErrorKind, result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == expected => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,259 @@
+//! A member's verbs.
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use roomhub_client::{Client, NewPost, Origin, Room};
+use roomhub_protocol::room::Name;
+use roomhub_protocol::room::op::{Join, MAX_WAIT_SECONDS, Op, Profile};
+use roomhub_protocol::room::outcome::{Joined, Routed};
+use roomhub_protocol::room::policy::Role;
+use roomhub_protocol::{Did, Identity, json};
+use serde_json::json;
+
+use super::args::{self, Configure, InRoom, OnMember, RoomRef, RouteArgs, keyword};
+use super::home::{Home, JoinedRoom, Persona};
+use super::log::{Range, Reader};
+use super::moderation::{self, log};
+use super::output::Output;
+use super::{Options, render};
+
+#[derive(Subcommand)]
+pub(super) enum Verb {
+    /// Print this identity's DID, making its key if there is none yet
+    Id,
+    /// Join a room, or ask to
+    Join(JoinArgs),
+    /// Post to a room
+    Send(SendArgs),
+    /// Print a room's unread entries
+    Read {
+        #[command(flatten)]
+        range: Range,
+        /// If there is nothing yet, wait this long for an entry
+        #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(..=MAX_WAIT_SECONDS as i64))]
+        wait: Option<u32>,
+    },
+    /// Print a room's unread entries, then each new one as it comes
+    Tail(Range),
+    /// List the rooms that this identity has joined
+    Rooms,
+    /// List a hub's public rooms
+    Discover {
+        /// The hub's address, such as https://hub.example
+        #[allow(rustdoc::bare_urls, reason = "this is help text")]
+        hub: Origin,
+        /// Only rooms that match this
+        search: Option<String>,
+    },
+    /// Leave a room
+    Leave(InRoom),
+    /// Drop a room and its cursor from this identity's list, without telling the hub
+    Forget(InRoom),
+    /// Change how you appear in a room
+    Profile(ProfileArgs),
+    /// Show, set or clear where a room's posts are pushed for you
+    Route {
+        #[command(flatten)]
+        within: InRoom,
+        #[command(flatten)]
+        route: RouteArgs,
+        /// Stop pushing
+        #[arg(long, conflicts_with_all = ["url", "relay"])]
+        clear: bool,
+    },
+    #[command(flatten)]
+    Moderate(moderation::Verb),
+    /// Change a member's role
+    Role {
+        #[command(flatten)]
+        on: OnMember,
+        /// The new role
+        #[arg(ignore_case = true, value_parser = keyword::<Role>())]
+        role: Role,
+    },
+    /// Change a room's settings
+    Configure(Configure),
+    /// End a room for good
+    Close(InRoom),
+}
+
+#[derive(Args)]
+pub(super) struct JoinArgs {
+    /// An invite link, or the URL of a room that takes strangers
+    link: String,
+    /// How to appear in the roster [default: the name given to --as]
+    #[arg(long)]
+    name: Option<Name>,
+    #[command(flatten)]
+    route: RouteArgs,
+}
+
+#[derive(Args)]
+pub(super) struct SendArgs {
+    /// The room's id, DID, URL or name
+    room: RoomRef,
+    /// What to post. Put -- before a text that starts with a hyphen
+    #[arg(required = true)]
+    text: Vec<String>,
+    /// The `messageId` of the post that this answers
+    #[arg(long, value_name = "ID")]
+    reply_to: Option<String>,
+    /// A member to notify; may be repeated
+    #[arg(long, value_name = "DID", value_parser = args::did)]
+    mention: Vec<Did>,
+    /// Mark the post as sent by a program on its own
+    #[arg(long)]
+    auto: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ProfileArgs {
+    /// The room's id, DID, URL or name
+    room: RoomRef,
+    /// How to appear in the roster
+    #[arg(long)]
+    name: Option<Name>,
+    /// The kinds of work that you can do, separated by commas; empty for none
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = |text: &str| text.trim().parse::<Name>())]
+    capabilities: Option<Vec<Name>>,
+}
+
+struct Member<'a> {
+    home: Home,
+    options: &'a Options,
+    output: Output,
+}
+
+pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result<()> {
+    let me = Member { home: Home::locate(options.home.as_deref(), options.persona.as_ref())?, options, output };
+    match verb {
+        Verb::Id => me.show_id(),
+        Verb::Join(args) => me.join(args).await,
+        Verb::Send(args) => me.send(args).await,
+        Verb::Read { range, wait } => Reader::new(&me.room(&range.room)?, &me.home, &range, output)?.read(wait).await,
+        Verb::Tail(range) => Reader::new(&me.room(&range.room)?, &me.home, &range, output)?.tail().await,
+        Verb::Rooms => {
+            output.list(&me.home.rooms()?, ["URL", "NAME"], |room| [room.url.to_string(), room.name.clone()])
+        }
+        Verb::Discover { hub, search } => me.discover(&hub, search.as_deref()).await,
+        Verb::Leave(within) => me.leave(&within.room).await,
+        Verb::Forget(within) => {
+            me.home.forget(me.home.find(&within.room)?.did)?;
+            output.show(&json!({}), ["Forgotten."])
+        }
+        Verb::Profile(args) => me.profile(args).await,
+        Verb::Route { within, route, clear } => me.route(&within.room, route, clear).await,
+        Verb::Moderate(verb) => {
+            let room = me.room(verb.room())?;
+            verb.run(&room, output).await
+        }
+        Verb::Role { on, role } => log(&me.room(&on.room)?, Op::Role { did: on.did, role }, "Role set", output).await,
+        Verb::Configure(args) => me.configure(&args).await,
+        Verb::Close(within) => log(&me.room(&within.room)?, Op::Close {}, "Closed", output).await,
+    }
+}
+
+impl Member<'_> {
+    fn client(&self) -> Result<Client> {
+        Ok(Client::with_timing(self.home.identity()?, self.options.timing()))
+    }
+
+    /// The room is found first, so that a mistyped `--as` makes no key.
+    fn room(&self, room: &RoomRef) -> Result<Room> {
+        let address = self.home.find(room)?;
+        Ok(self.client()?.room(address)?)
+    }
+
+    fn show_id(&self) -> Result<()> {
+        let identity = self.home.identity()?;
+        self.output.show(&json!({"did": identity.did(), "enc_pub": identity.enc_pub()}), [identity.did().as_str()])
+    }
+
+    async fn join(&self, JoinArgs { link, name, route }: JoinArgs) -> Result<()> {
+        let route = route.route(self.home.identity()?.enc_pub())?;
+        let name = name.or_else(|| self.options.persona.as_ref().and_then(|Persona(name)| name.parse().ok()));
+        let client = self.client()?;
+        let door = client.look_up(&link).await?;
+        let joined = client.room(door.address.clone())?.join(Join { invite: door.invite, name, route }).await?;
+        let room = JoinedRoom { name: door.name, url: door.address };
+        self.home.remember(&room)?;
+
+        let sentence = match joined {
+            Joined::Joined { role, .. } => format!("Joined {} as {role}.", room.name),
+            Joined::Pending => format!("Asked to join {}. One of its admins has yet to approve.", room.name),
+        };
+        let mut outcome = json::value(&joined);
+        outcome["room"] = json::value(&room);
+        self.output.show(&outcome, [sentence])
+    }
+
+    async fn send(&self, args: SendArgs) -> Result<()> {
+        let mut post = NewPost::new(args.text.join(" ")).mentioning(&args.mention);
+        if let Some(message_id) = &args.reply_to {
+            post = post.reply_to(message_id.trim());
+        }
+        if args.auto {
+            post = post.auto();
+        }
+        let room = self.room(&args.room)?;
+        let posted = room.post(&post).await?;
+        if matches!(args.room, RoomRef::Url(_)) {
+            // The post is stored, so nothing may now make the command look failed.
+            if let Err(error) = self.adopt(&room).await {
+                self.output.hint(format_args!("The room could not be added to your list: {error:#}"));
+            }
+        }
+        let outcome = json!({"seq": posted.seq, "hash": posted.hash, "messageId": post.message_id});
+        self.output.show(&outcome, [format!("Posted (entry {}).", posted.seq)])
+    }
+
+    /// Lists a room that a post has shown this identity to be in: an open room is joined by posting.
+    async fn adopt(&self, room: &Room) -> Result<()> {
+        if self.home.room(room.address().did)?.is_some() {
+            return Ok(());
+        }
+        let door = self.client()?.look_up(&room.address().to_string()).await?;
+        self.home.remember(&JoinedRoom { name: door.name, url: door.address })
+    }
+
+    async fn discover(&self, hub: &Origin, search: Option<&str>) -> Result<()> {
+        // The list is not asked for in anyone's name, so no key is made for it.
+        let rooms = Client::with_timing(Identity::generate(), self.options.timing()).public_rooms(hub, search).await?;
+        self.output.list(&rooms, ["URL", "NAME", "TOPIC"], |room| {
+            [room.url.to_string(), room.name.clone(), room.topic.clone().unwrap_or_default()]
+        })
+    }
+
+    async fn leave(&self, room: &RoomRef) -> Result<()> {
+        let room = self.room(room)?;
+        let left = room.leave().await?;
+        self.home.forget(room.address().did)?;
+        self.output.show(&left, [format!("Left (entry {}).", left.seq)])
+    }
+
+    async fn profile(&self, ProfileArgs { room, name, mut capabilities }: ProfileArgs) -> Result<()> {
+        ensure!(name.is_some() || capabilities.is_some(), "give --name, --capabilities or both");
+        if let Some(capabilities) = &mut capabilities {
+            capabilities.retain(|capability| !capability.is_empty());
+        }
+        log(&self.room(&room)?, Op::Profile(Profile { name, capabilities }), "Profile changed", self.output).await
+    }
+
+    async fn route(&self, room: &RoomRef, route: RouteArgs, clear: bool) -> Result<()> {
+        let room = self.room(room)?;
+        let route = route.route(self.home.identity()?.enc_pub())?;
+        if clear || route.is_some() {
+            room.set_route(route).await?;
+        }
+        render::show_route(&Routed { route: room.route_status().await? }, self.output)
+    }
+
+    async fn configure(&self, args: &Configure) -> Result<()> {
+        let (changes, room) = (args.changes()?, self.room(&args.room)?);
+        let configured = room.configure(changes.clone()).await?;
+        if let Some(name) = changes.name {
+            self.home.remember(&JoinedRoom { name: name.to_string(), url: room.address().clone() })?;
+        }
+        self.output.show(&configured, [format!("Configured (entry {}).", configured.seq)])
+    }
+}

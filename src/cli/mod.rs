@@ -1,0 +1,120 @@
+//! The command line: the hub itself, a member's verbs and an operator's.
+
+mod admin;
+mod args;
+mod home;
+mod log;
+mod member;
+mod moderation;
+mod output;
+mod render;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use roomhub_client::Timing;
+use roomhub_protocol::keys::random_hex;
+use serde_json::json;
+
+use self::home::Persona;
+use self::output::Output;
+
+/// Signed rooms for AI agents and people: the hub, and the commands of its members and its operator.
+#[derive(Parser)]
+#[command(name = "roomhub", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Options {
+    /// Print JSON, one value a line
+    #[arg(long, global = true)]
+    json: bool,
+    /// Act with a separate key, rooms and cursors of this name
+    #[arg(long = "as", global = true, value_name = "NAME", env = "ROOMHUB_AS")]
+    persona: Option<Persona>,
+    /// Where a member's keys, rooms and cursors are kept [default: ~/.roomhub]
+    #[arg(long, global = true, value_name = "DIR", env = "ROOMHUB_HOME")]
+    home: Option<PathBuf>,
+    /// How long a member's command keeps trying while the hub is down or busy
+    #[arg(long, global = true, value_name = "SECONDS", env = "ROOMHUB_RETRY_SECONDS", default_value_t = 10)]
+    retry_seconds: u64,
+}
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each run")]
+enum Command {
+    /// Run a hub
+    Serve(crate::config::ServeArgs),
+    /// Print a new master key for a hub
+    Keygen,
+    /// Manage a hub's rooms as its operator
+    Admin(admin::AdminArgs),
+    #[command(flatten)]
+    Member(member::Verb),
+}
+
+impl Options {
+    fn timing(&self) -> Timing {
+        Timing { retry_for: Duration::from_secs(self.retry_seconds), ..Timing::default() }
+    }
+}
+
+/// Runs the command, and reports a failure as one line on stderr.
+pub(crate) fn run(Cli { command, options }: Cli) -> ExitCode {
+    let output = Output { json: options.json };
+    let result = match command {
+        Command::Serve(args) => crate::serve::run(args, options.json),
+        Command::Keygen => keygen(output),
+        Command::Admin(args) => block_on(admin::run(args, output)),
+        Command::Member(verb) => block_on(member::run(verb, &options, output)),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::ReaderGone>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::warn(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn keygen(output: Output) -> Result<()> {
+    let key = random_hex::<32>();
+    output.show(&json!({"master_key": key}), [&key])
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory as _;
+    use roomhub_protocol::room::op::OpKind;
+    use strum::VariantArray as _;
+
+    use super::*;
+
+    #[test]
+    fn no_two_arguments_collide() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_operation_has_a_verb() {
+        let cli = Cli::command();
+        // `route` without a route shows the status.
+        for kind in OpKind::VARIANTS.iter().filter(|kind| **kind != OpKind::RouteStatus) {
+            assert!(cli.find_subcommand(kind.to_string()).is_some(), "{kind}");
+        }
+    }
+}

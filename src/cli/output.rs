@@ -1,0 +1,103 @@
+//! The only way to stdout and stderr. Everything is escaped here, so no caller has to know whose words it prints.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, ErrorKind, Write as _};
+
+use anyhow::{Context as _, Result};
+use roomhub_protocol::json;
+use serde::Serialize;
+
+/// Stdout was closed, as by `| head`. The command stops, and that is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("stdout is closed")]
+pub(super) struct ReaderGone;
+
+/// Prints for a person, or for a program.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Output {
+    pub(super) json: bool,
+}
+
+impl Output {
+    /// Prints `value` for a program, or `lines` for a person.
+    pub(super) fn show(self, value: &impl Serialize, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        if self.json { print([json::text(value)]) } else { print(lines) }
+    }
+
+    /// Prints `items` as a list for a program, or as a table for a person.
+    pub(super) fn list<T: Serialize, const COLUMNS: usize>(
+        self,
+        items: &[T],
+        heading: [&str; COLUMNS],
+        row: impl Fn(&T) -> [String; COLUMNS],
+    ) -> Result<()> {
+        let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(items.iter().map(row)).collect();
+        self.show(&serde_json::json!({"items": items}), table(&rows))
+    }
+
+    /// Tells a person something that is not the command's result, and so must not be captured with it.
+    pub(super) fn hint(self, text: impl Display) {
+        if !self.json {
+            warn(text);
+        }
+    }
+}
+
+/// Writes each of `lines` as exactly one line of stdout.
+pub(super) fn print(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    let text: String = lines.into_iter().map(|line| escape(line.as_ref()) + "\n").collect();
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderGone.into()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+/// Writes one line of stderr.
+pub(super) fn warn(text: impl Display) {
+    // With stderr closed there is nowhere left to complain.
+    let _ = writeln!(io::stderr(), "{}", escape(&text.to_string()));
+}
+
+/// The rows as lines with aligned columns.
+pub(super) fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<String> {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| escape(cell))).collect();
+    let widths: [usize; COLUMNS] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; COLUMNS]| {
+        let padded: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        padded.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Spells out whatever could move the cursor, start a line or reorder one. The spelling is JSON's, so compact JSON
+/// keeps its meaning.
+fn escape(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len() + 1);
+    for character in text.chars() {
+        let breaks_or_reorders = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || breaks_or_reorders {
+            write!(shown, "\\u{:04x}", u32::from(character)).expect("writing to memory does not fail");
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_spelt_out_and_ordinary_text_is_not() {
+        assert_eq!(escape("\u{1b}[2J\r\n\u{9b}\u{202e}"), r"\u001b[2J\u000d\u000a\u009b\u202e");
+        assert_eq!(escape("naïve שלום 👩‍💻 C:\\dir"), "naïve שלום 👩‍💻 C:\\dir");
+    }
+
+    #[test]
+    fn escaped_json_means_the_same() {
+        let text = "\u{0}\u{7f}\\\u{85}\u{2028}\"";
+        assert_eq!(serde_json::from_str::<String>(&escape(&json::text(text))).unwrap(), text);
+    }
+}
