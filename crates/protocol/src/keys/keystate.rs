@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Did;
-use crate::json::{self, canonical};
+use crate::json::{self, Object, canonical};
 
 const TYP: &str = "muretai/keystate/1";
 const SIGNED_FIELDS: [&str; 14] = [
@@ -100,6 +100,17 @@ impl KeyState {
     pub fn delegate(&self, now: i64) -> Option<Did> {
         self.delegate.filter(|_| self.is_in_force(now))
     }
+}
+
+/// The epoch that `record` claims, which is much cheaper to learn than whether it is genuine.
+pub fn claimed_epoch(record: &RawValue) -> Option<u64> {
+    json::whole(&Object::parse(record.get())?.typed("epoch").ok()??)?.try_into().ok()
+}
+
+/// Whether `record` hands its DID to another root key, which rooms do not follow.
+pub fn rotates_root(record: &RawValue, root: Did) -> bool {
+    let root_key = Object::parse(record.get()).and_then(|fields| fields.string("rootKey").ok()?);
+    root_key.is_some_and(|key| key != hex::encode(root.public_key()))
 }
 
 /// Whether `sig` is by `root`, or by the key that `record` lets sign for it at `now`.

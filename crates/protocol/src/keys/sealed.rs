@@ -110,6 +110,13 @@ impl Deposit {
     }
 }
 
+impl EncPub {
+    /// Whether the key is of low order, so that [`Identity::pair_key`] refuses it for every identity.
+    pub fn is_weak(self) -> bool {
+        !StaticSecret::from([1; 32]).diffie_hellman(&self.0.into()).was_contributory()
+    }
+}
+
 impl FromStr for EncPub {
     type Err = SealError;
 
@@ -143,6 +150,7 @@ mod tests {
     #[test]
     fn an_all_zero_secret_is_refused() {
         assert_eq!(Identity::generate().pair_key(EncPub([0; 32])).err(), Some(SealError::WeakKey));
+        assert!(EncPub([0; 32]).is_weak() && !Identity::generate().enc_pub().is_weak());
     }
 
     #[test]

@@ -91,6 +91,11 @@ impl<'a> Incoming<'a> {
         Ok(Self { message_id, context_id, text, timestamp, from, to, sig, metadata, has_other_parts: false })
     }
 
+    /// Who the message says it is from, when that is a DID at all.
+    pub fn claimed_sender(&self) -> Option<Did> {
+        self.from.as_ref().ok().copied()
+    }
+
     /// The fields to verify `sig` over, if the message is for `recipient` and fresh at `now` (epoch seconds).
     pub fn envelope(&self, recipient: Did, now: i64) -> Result<Envelope<'_>, Refusal> {
         if self.to != Some(recipient) {
