@@ -1,0 +1,130 @@
+-- Runs on both stores: SQLite keeps a BYTEA as a blob. Times are epoch milliseconds unless a comment says otherwise.
+-- In TEXT, U+0000 is written \0 and a backslash is doubled, because Postgres cannot store U+0000.
+
+-- One row: which master key this store's secrets are sealed under.
+CREATE TABLE hub (
+    singleton     BIGINT PRIMARY KEY CHECK (singleton = 1),
+    master_key_id TEXT NOT NULL
+);
+
+CREATE TABLE rooms (
+    room              BIGINT PRIMARY KEY, -- grows with the time of creation
+    did               TEXT NOT NULL UNIQUE,
+    tenant            TEXT NOT NULL DEFAULT 'default',
+    key_id            TEXT NOT NULL,
+    sealed_seed       BYTEA NOT NULL,
+    created_at        BIGINT NOT NULL,
+    lifetime          TEXT NOT NULL,
+    confidentiality   TEXT NOT NULL,
+    visibility        TEXT NOT NULL,
+    join_policy       TEXT NOT NULL,
+    history           TEXT NOT NULL,
+    name              TEXT NOT NULL,
+    topic             TEXT,
+    search            TEXT NOT NULL, -- name and topic in lower case
+    ttl_seconds       BIGINT,
+    retention_seconds BIGINT,
+    limits            TEXT NOT NULL, -- JSON: the limits that differ from the hub's
+    member_count      BIGINT NOT NULL,
+    first_seq         BIGINT NOT NULL, -- the first entry that is not pruned
+    closed_at         BIGINT,
+    wake_at           BIGINT, -- no deadline of the room is earlier
+    owes_pushes       BOOLEAN NOT NULL
+);
+CREATE INDEX rooms_listed ON rooms (room) WHERE visibility = 'public' AND closed_at IS NULL;
+CREATE INDEX rooms_due ON rooms (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX rooms_owing ON rooms (room) WHERE owes_pushes;
+
+-- The log. Its primary key stops two owners of a room from both committing. The row before rooms.first_seq stays,
+-- without its content, as the chain's anchor.
+CREATE TABLE entries (
+    room       BIGINT NOT NULL,
+    seq        BIGINT NOT NULL,
+    at         BIGINT NOT NULL,
+    bytes      BIGINT NOT NULL, -- the size of the log up to and including this entry
+    hash       BYTEA NOT NULL,
+    receipt    BYTEA, -- of a post: hashes of its messageId and its content, to recognise a repeat
+    loop_guard BYTEA, -- the loop guard's count after this entry, unless it is zero
+    digest     BYTEA, -- in place of the line, once that is redacted
+    line       BYTEA,
+    PRIMARY KEY (room, seq)
+);
+
+CREATE TABLE members (
+    room         BIGINT NOT NULL,
+    did          TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    role         TEXT NOT NULL,
+    capabilities TEXT NOT NULL, -- a JSON list
+    joined_seq   BIGINT NOT NULL,
+    context_id   TEXT,
+    PRIMARY KEY (room, did)
+);
+
+CREATE TABLE requests (
+    room         BIGINT NOT NULL,
+    did          TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    at           BIGINT NOT NULL,
+    context_id   TEXT,
+    key_id       TEXT NOT NULL,
+    sealed_route BYTEA,
+    PRIMARY KEY (room, did)
+);
+
+CREATE TABLE invites (
+    room       BIGINT NOT NULL,
+    id         TEXT NOT NULL,
+    code_hash  BYTEA NOT NULL UNIQUE,
+    role       TEXT NOT NULL,
+    uses       BIGINT NOT NULL, -- still left
+    expires_at BIGINT NOT NULL, -- epoch seconds
+    made_by    TEXT NOT NULL,
+    PRIMARY KEY (room, id)
+);
+CREATE INDEX invites_expiring ON invites (expires_at);
+
+-- Bans and mutes, which outlast membership.
+CREATE TABLE sanctions (
+    room        BIGINT NOT NULL,
+    did         TEXT NOT NULL,
+    banned      BOOLEAN NOT NULL,
+    muted_until BIGINT NOT NULL,
+    PRIMARY KEY (room, did)
+);
+
+-- A route outlasts its membership until the removal has been pushed.
+CREATE TABLE routes (
+    room         BIGINT NOT NULL,
+    did          TEXT NOT NULL,
+    key_id       TEXT NOT NULL,
+    sealed_route BYTEA NOT NULL,
+    joined_seq   BIGINT NOT NULL,
+    context_id   TEXT,
+    pushed_seq   BIGINT NOT NULL,
+    health       TEXT NOT NULL, -- JSON: whether it is proven or paused, and its last error
+    PRIMARY KEY (room, did)
+);
+
+-- Ten minutes' memory of operations, and of posts whose entries were erased sooner.
+CREATE TABLE receipts (
+    room    BIGINT NOT NULL,
+    at      BIGINT NOT NULL,
+    receipt BYTEA NOT NULL,
+    outcome TEXT,
+    seq     BIGINT,
+    hash    BYTEA,
+    PRIMARY KEY (room, receipt, at)
+);
+CREATE INDEX receipts_expiring ON receipts (at);
+
+CREATE TABLE keystates (
+    did    TEXT PRIMARY KEY,
+    epoch  BIGINT NOT NULL,
+    record TEXT NOT NULL
+);
+
+-- Rooms that are gone, and whose other rows are still being deleted.
+CREATE TABLE erasures (
+    room BIGINT PRIMARY KEY
+);

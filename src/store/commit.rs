@@ -1,0 +1,181 @@
+//! The group commit: whatever rooms have asked to write while the last transaction ran goes into the next one.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::sql::{Connection, Pool, Sql, sql};
+use super::{Chore, EntryRow, MasterKey, PATIENCE, RoomKey, RoomWrite, Store, StoreError, entries};
+use crate::clock;
+use crate::telemetry::METRICS;
+
+/// A transaction takes no further write once it holds this much, which bounds its time and memory.
+const FULL_BYTES: usize = 4 << 20;
+/// What a statement counts as, beside the lines of entries.
+const STATEMENT_BYTES: usize = 8 << 10;
+/// The pool pings a connection whenever it lends or takes one back, so a busy committer keeps its own.
+const KEEP_CONNECTION: Duration = Duration::from_secs(1);
+
+pub(super) struct Job {
+    work: Work,
+    done: oneshot::Sender<()>,
+}
+
+enum Work {
+    Room(Arc<RoomWrite>),
+    Chore(Chore),
+    /// Nothing: done when all that came before it is.
+    Barrier,
+}
+
+impl Store {
+    /// Queues `write` at once; the future says whether it is durable.
+    pub(crate) fn commit(&self, write: Arc<RoomWrite>) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        self.queue(Work::Room(write))
+    }
+
+    pub(crate) async fn run(&self, chore: Chore) -> Result<(), StoreError> {
+        self.queue(Work::Chore(chore)).await
+    }
+
+    /// Waits until every write that is queued has committed or failed.
+    pub(crate) async fn settle(&self) {
+        // The barrier fails with its batch, which settles it just as well.
+        self.queue(Work::Barrier).await.ok();
+    }
+
+    fn queue(&self, work: Work) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        let (done, committed) = oneshot::channel();
+        // Dropping a job is how failure is reported, also by a committer that is gone.
+        self.0.commits.send(Job { work, done }).ok();
+        async { committed.await.map_err(|_| StoreError::NotCommitted) }
+    }
+}
+
+/// Commits jobs until the store is dropped. The queue is bounded by what rooms admit, each with one write in flight.
+pub(super) async fn run(pool: Pool, key: MasterKey, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    let mut committer = Committer { pool, key, db: None };
+    loop {
+        let first = match timeout(KEEP_CONNECTION, jobs.recv()).await {
+            Ok(job) => job,
+            Err(_) => {
+                committer.db = None;
+                jobs.recv().await
+            }
+        };
+        let Some(first) = first else { return };
+        let mut bytes = first.work.size();
+        let mut batch = vec![first];
+        while bytes < FULL_BYTES
+            && let Ok(job) = jobs.try_recv()
+        {
+            bytes += job.work.size();
+            batch.push(job);
+        }
+        committer.commit(batch).await;
+    }
+}
+
+struct Committer {
+    pool: Pool,
+    key: MasterKey,
+    db: Option<Connection>,
+}
+
+impl Committer {
+    async fn commit(&mut self, batch: Vec<Job>) {
+        match self.attempt(&batch).await {
+            Ok(()) => batch.into_iter().for_each(Job::succeed),
+            // The database said no, so nothing was written, and it may be one room's fault.
+            Err(StoreError::Database(sqlx::Error::Database(_))) if batch.len() > 1 => {
+                for job in batch {
+                    match self.attempt(std::slice::from_ref(&job)).await {
+                        Ok(()) => job.succeed(),
+                        Err(StoreError::Database(sqlx::Error::Database(_))) => {}
+                        Err(_) => return,
+                    }
+                }
+            }
+            Err(_) => {}
+        }
+    }
+
+    async fn attempt(&mut self, batch: &[Job]) -> Result<(), StoreError> {
+        let started = Instant::now();
+        let result = timeout(PATIENCE, self.write(batch)).await.unwrap_or(Err(StoreError::TimedOut));
+        match &result {
+            Ok(()) => METRICS.commit_seconds.record(started.elapsed()),
+            Err(error) => {
+                METRICS.commit_failures.increment(1);
+                tracing::warn!(%error, writes = batch.len(), "a commit failed");
+                // Closing the connection also rolls back whatever it had begun.
+                self.db.take().map(Connection::discard);
+            }
+        }
+        result
+    }
+
+    async fn write(&mut self, batch: &[Job]) -> Result<(), StoreError> {
+        let now = clock::now_ms();
+        let mut rows: Vec<(RoomKey, &EntryRow)> = Vec::new();
+        let mut statements: Vec<Sql> = Vec::new();
+        let mut erases = false;
+        for job in batch {
+            match &job.work {
+                Work::Room(write) => {
+                    rows.extend(write.entries.iter().map(|row| (write.room, row)));
+                    statements.extend(write.statements(&self.key, now));
+                    erases |= write.erases();
+                }
+                Work::Chore(chore) => {
+                    statements.extend(chore.statements(now));
+                    erases |= matches!(chore, Chore::Erase(_));
+                }
+                Work::Barrier => {}
+            }
+        }
+        if rows.is_empty() && statements.is_empty() {
+            return Ok(());
+        }
+
+        let db = match &mut self.db {
+            Some(db) => db,
+            empty => empty.insert(self.pool.acquire().await?),
+        };
+        if statements.is_empty() && entries::inserts_at_once(db, rows.len()) {
+            // One statement is a transaction by itself, which saves two round trips.
+            return entries::insert(db, &rows).await;
+        }
+        db.execute(sql!("BEGIN")).await?;
+        entries::insert(db, &rows).await?;
+        for statement in statements {
+            db.execute(statement).await?;
+        }
+        db.execute(sql!("COMMIT")).await?;
+        if erases && let Connection::Sqlite(_) = db {
+            // The write is durable whatever comes of this, so it must not be reported as rejected.
+            let emptied = db.execute(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await;
+            emptied.unwrap_or_else(|error| tracing::warn!(%error, "erased data stays in SQLite's log for now"));
+        }
+        Ok(())
+    }
+}
+
+impl Job {
+    fn succeed(self) {
+        self.done.send(()).ok();
+    }
+}
+
+impl Work {
+    fn size(&self) -> usize {
+        match self {
+            Self::Room(write) => {
+                write.entries.iter().map(|row| row.line.len()).sum::<usize>() + write.changes.len() * STATEMENT_BYTES
+            }
+            Self::Chore(_) | Self::Barrier => STATEMENT_BYTES,
+        }
+    }
+}

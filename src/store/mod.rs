@@ -1,0 +1,136 @@
+//! All SQL, for Postgres and SQLite alike.
+//!
+//! Reads go through a pool. Every write goes through one [group commit](commit), so that a slow disk costs latency and
+//! not throughput; the price is that one connection's speed bounds a node's writes.
+
+mod commit;
+mod entries;
+mod erasure;
+mod invites;
+mod keystates;
+mod members;
+mod open;
+mod receipts;
+mod rooms;
+mod routes;
+mod sql;
+mod vault;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use entries::{EntryRow, LoopCount, Stretch, Tip};
+pub(crate) use invites::Invite;
+pub(crate) use members::{Member, Request, Roster, Sanction};
+pub(crate) use open::{Location, SqliteFile};
+pub(crate) use receipts::{Accepted, Outcome, Receipt};
+use roomhub_protocol::{Did, Identity, Reason, Refusal};
+pub(crate) use rooms::{Listing, Room, RoomKey, RoomLimits};
+pub(crate) use routes::{Health, Progress, Routing};
+use tokio::sync::{Semaphore, mpsc};
+pub(crate) use vault::MasterKey;
+pub(crate) use write::{Change, Chore, RoomWrite};
+
+use self::sql::{Connection, Pool, sql};
+
+/// After this a silent database counts as unreachable.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// A handle on the database.
+#[derive(Clone)]
+pub(crate) struct Store(Arc<Inner>);
+
+struct Inner {
+    readers: Pool,
+    writer: Pool,
+    commits: mpsc::UnboundedSender<commit::Job>,
+    /// Keeps readers who are catching up from taking every connection.
+    catch_ups: Semaphore,
+    master_key: MasterKey,
+}
+
+/// Why the store did not do something. After a failed write, it may or may not have happened.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StoreError {
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
+    #[error("the database did not answer in {PATIENCE:?}")]
+    TimedOut,
+    #[error("the group commit failed")]
+    NotCommitted,
+    #[error("a stored value of `{0}` cannot be read")]
+    Corrupt(&'static str),
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        tracing::warn!(%error, "the store failed a request");
+        unavailable()
+    }
+}
+
+/// The refusal for a request whose outcome the hub cannot tell.
+pub(crate) fn unavailable() -> Refusal {
+    Refusal::new(Reason::Unavailable, "the hub cannot serve this room just now; send the same message again")
+        .retry_in(Duration::from_millis(500))
+}
+
+/// All that a room needs to wake. It holds nothing of the log but its tip and the last minutes' receipts.
+pub(crate) struct Snapshot {
+    pub room: Room,
+    pub tip: Tip,
+    pub members: Vec<Arc<Member>>,
+    pub requests: Vec<Request>,
+    pub invites: Vec<Invite>,
+    pub sanctions: Vec<(Did, Sanction)>,
+    pub routes: Vec<Arc<Routing>>,
+    pub accepted: Vec<Accepted>,
+}
+
+impl Store {
+    /// The room `did` with its key, if there is one.
+    pub(crate) async fn load(&self, did: Did, now: u64) -> Result<Option<(Identity, Snapshot)>, StoreError> {
+        let master_key = &self.0.master_key;
+        self.read(async |db| {
+            // The tip comes first. If a write whose outcome was unknown lands during the other reads, the room then
+            // holds an old tip, and its next entry is fenced off.
+            let Some((key, tip)) = entries::tip(db, did).await? else { return Ok(None) };
+            let Some((room, identity)) = rooms::find(db, master_key, did).await? else { return Ok(None) };
+            let snapshot = Snapshot {
+                room,
+                tip,
+                members: members::members(db, key).await?,
+                requests: members::requests(db, master_key, key).await?,
+                invites: invites::live(db, key, now).await?,
+                sanctions: members::sanctions(db, key, now).await?,
+                routes: routes::all(db, master_key, key).await?,
+                accepted: receipts::recent(db, key, now).await?,
+            };
+            Ok(Some((identity, snapshot)))
+        })
+        .await
+    }
+
+    /// Whether the database answers.
+    pub(crate) async fn ping(&self) -> Result<(), StoreError> {
+        self.read(async |db| db.execute(sql!("SELECT 1 FROM hub")).await).await
+    }
+
+    /// Closes the connections, once nothing more will be written.
+    pub(crate) async fn close(&self) {
+        tokio::join!(self.0.readers.close(), self.0.writer.close());
+    }
+
+    async fn read<T>(
+        &self,
+        query: impl AsyncFnOnce(&mut Connection) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let mut db = self.0.readers.acquire().await?;
+        let Ok(result) = tokio::time::timeout(PATIENCE, query(&mut db)).await else {
+            db.discard();
+            return Err(StoreError::TimedOut);
+        };
+        result
+    }
+}

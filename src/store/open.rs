@@ -1,0 +1,138 @@
+//! Connects to the database, migrates it, and checks that it belongs to this master key.
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use sqlx::migrate::Migrator;
+use sqlx::pool::PoolOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{ConnectOptions as _, Connection as _, Database};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::sql::{Pool, sql};
+use super::{Inner, MasterKey, PATIENCE, Store, commit};
+
+/// Where the data is.
+pub(crate) enum Location<'a> {
+    Postgres(&'a str),
+    Sqlite(&'a SqliteFile),
+}
+
+/// An SQLite database that no other hub will open while this value lives.
+pub(crate) struct SqliteFile {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl SqliteFile {
+    pub(crate) fn lock(path: &Path) -> anyhow::Result<Self> {
+        let create = |path: &Path| {
+            let file = File::options().create(true).append(true).mode(0o600).open(path);
+            file.with_context(|| format!("cannot open {path:?}; choose another --data-dir or --database-url"))
+        };
+        // Made here so that it is private, and so that a link to it resolves to the same lock.
+        create(path)?;
+        let path = path.canonicalize()?;
+        let lock = create(&path.with_added_extension("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another hub is using {path:?}; stop it, or give this one its own --data-dir")
+            }
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {path:?}")),
+        }
+    }
+
+    /// Whether a hub has ever written to it.
+    pub(crate) fn is_new(&self) -> bool {
+        self.path.metadata().is_ok_and(|file| file.len() == 0)
+    }
+}
+
+impl Store {
+    /// Opens the store with at most `connections` connections. Nothing commits until the future that comes with it runs.
+    pub(crate) async fn open(
+        location: Location<'_>,
+        connections: u32,
+        master_key: MasterKey,
+    ) -> anyhow::Result<(Self, impl Future<Output = ()> + Send + use<>)> {
+        let reader_count = connections - 1;
+        let (readers, writer) = match location {
+            Location::Postgres(url) => {
+                let options = open_postgres(url).await?;
+                (Pool::Postgres(pool(&options, reader_count)), Pool::Postgres(pool(&options, 1)))
+            }
+            Location::Sqlite(file) => {
+                let options = open_sqlite(&file.path).await.with_context(|| format!("cannot use {:?}", file.path))?;
+                (Pool::Sqlite(pool(&options, reader_count)), Pool::Sqlite(pool(&options, 1)))
+            }
+        };
+        check_master_key(&readers, &master_key).await?;
+
+        let (commits, jobs) = mpsc::unbounded_channel();
+        let committer = commit::run(writer.clone(), master_key.clone(), jobs);
+        let catch_ups = Semaphore::new(reader_count.div_ceil(2) as usize);
+        Ok((Self(Arc::new(Inner { readers, writer, commits, catch_ups, master_key })), committer))
+    }
+}
+
+fn pool<DB: Database>(options: &<DB::Connection as sqlx::Connection>::Options, size: u32) -> sqlx::Pool<DB> {
+    PoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(5)).connect_lazy_with(options.clone())
+}
+
+async fn open_postgres(url: &str) -> anyhow::Result<PgConnectOptions> {
+    // The URL may hold a password, so errors name only its host.
+    let options: PgConnectOptions = url.parse().map_err(|_| anyhow!("--database-url is not a valid Postgres URL"))?;
+    // PgBouncer refuses `extra_float_digits`, and no column holds a float.
+    let options = options.extra_float_digits(None).disable_statement_logging();
+    let connected = tokio::time::timeout(PATIENCE, options.connect()).await;
+    let mut db = connected.map_err(|_| "no answer".to_owned()).and_then(|db| db.map_err(|error| error.to_string())).map_err(|error| {
+        let (host, port) = (options.get_host(), options.get_port());
+        anyhow!("cannot connect to the Postgres database at {host}:{port} ({error}); check that it runs, and --database-url")
+    })?;
+
+    // sqlx would take a session lock, which PgBouncer's transaction mode loses. This one ends with the transaction.
+    let mut transaction = db.begin().await?;
+    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('roomhub migrations'))").execute(&mut *transaction).await?;
+    let (common, own) = (sqlx::migrate!(), sqlx::migrate!("./migrations/postgres"));
+    let mut migrator = Migrator::with_migrations(common.iter().chain(own.iter()).cloned().collect());
+    migrator.set_locking(false).run(&mut *transaction).await.map_err(cannot_migrate)?;
+    transaction.commit().await?;
+    db.close().await?;
+    Ok(options)
+}
+
+async fn open_sqlite(path: &Path) -> anyhow::Result<SqliteConnectOptions> {
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        // Overwrites what is redacted or erased, rather than leaving it in free pages.
+        .pragma("secure_delete", "ON")
+        .row_buffer_size(1024)
+        .disable_statement_logging();
+    let mut db = options.connect().await?;
+    sqlx::migrate!().run(&mut db).await.map_err(cannot_migrate)?;
+    db.close().await?;
+    Ok(options)
+}
+
+fn cannot_migrate(error: sqlx::migrate::MigrateError) -> anyhow::Error {
+    anyhow!("cannot migrate the database ({error}); it must be this hub's own, and not written by a newer version")
+}
+
+async fn check_master_key(pool: &Pool, key: &MasterKey) -> anyhow::Result<()> {
+    let mut db = pool.acquire().await?;
+    db.execute(sql!("INSERT INTO hub (singleton, master_key_id) VALUES (1, $1) ON CONFLICT DO NOTHING", key.id()))
+        .await?;
+    let stored: Option<String> = db.one(sql!("SELECT master_key_id FROM hub"), |row| row.get("master_key_id")).await?;
+    if stored.as_ref() != Some(key.id()) {
+        bail!("wrong master key for this database; set ROOMHUB_MASTER_KEY to the key that it was first started with");
+    }
+    Ok(())
+}

@@ -1,0 +1,266 @@
+//! Lets each query be written once for both databases. sqlx's own `Any` driver has no arrays, which the bulk insert
+//! needs.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use roomhub_protocol::Did;
+use roomhub_protocol::room::Bounded;
+use roomhub_protocol::room::entry::By;
+use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::room::policy::{Admission, Confidentiality, History, Lifetime, Role, Visibility};
+use serde::de::DeserializeOwned;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::PgRow;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, SqlitePool, Type};
+
+use super::StoreError;
+
+/// A statement and the values of its `$1`, `$2`, …
+pub(super) struct Sql {
+    text: SqlStr,
+    values: Vec<Value>,
+}
+
+macro_rules! sql {
+    ($text:expr $(, $value:expr)* $(,)?) => {
+        $crate::store::sql::Sql::new($text)$(.bind(&$value))*
+    };
+}
+pub(super) use sql;
+
+impl Sql {
+    pub(super) fn new(text: impl SqlSafeStr) -> Self {
+        Self { text: text.into_sql_str(), values: Vec::new() }
+    }
+
+    /// A statement put together from our own constants.
+    pub(super) fn composed(text: String) -> Self {
+        Self::new(AssertSqlSafe(text))
+    }
+
+    pub(super) fn bind<T: ToColumn + ?Sized>(mut self, value: &T) -> Self {
+        self.values.push(value.to_column());
+        self
+    }
+}
+
+/// Postgres wants to know a parameter's type even when it is NULL.
+pub(super) enum Value {
+    Flag(Option<bool>),
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+impl Value {
+    pub(super) fn into_bytes(self) -> Option<Vec<u8>> {
+        if let Self::Bytes(bytes) = self { bytes } else { None }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Pool {
+    Postgres(PgPool),
+    Sqlite(SqlitePool),
+}
+
+pub(super) enum Connection {
+    Postgres(PoolConnection<Postgres>),
+    Sqlite(PoolConnection<Sqlite>),
+}
+
+pub(super) enum Row {
+    Postgres(PgRow),
+    Sqlite(SqliteRow),
+}
+
+impl Pool {
+    pub(super) async fn acquire(&self) -> Result<Connection, StoreError> {
+        Ok(match self {
+            Self::Postgres(pool) => Connection::Postgres(pool.acquire().await?),
+            Self::Sqlite(pool) => Connection::Sqlite(pool.acquire().await?),
+        })
+    }
+
+    pub(super) async fn close(&self) {
+        match self {
+            Self::Postgres(pool) => pool.close().await,
+            Self::Sqlite(pool) => pool.close().await,
+        }
+    }
+}
+
+macro_rules! query {
+    ($sql:ident) => {
+        $sql.values.into_iter().fold(sqlx::query($sql.text), |query, value| match value {
+            Value::Flag(value) => query.bind(value),
+            Value::Integer(value) => query.bind(value),
+            Value::Text(value) => query.bind(value),
+            Value::Bytes(value) => query.bind(value),
+        })
+    };
+}
+
+impl Connection {
+    pub(super) async fn execute(&mut self, sql: Sql) -> Result<(), StoreError> {
+        match self {
+            Self::Postgres(db) => drop(query!(sql).execute(&mut **db).await?),
+            Self::Sqlite(db) => drop(query!(sql).execute(&mut **db).await?),
+        }
+        Ok(())
+    }
+
+    /// Every row of the result, each through `read`.
+    pub(super) async fn all<T>(
+        &mut self,
+        sql: Sql,
+        read: impl Fn(Row) -> Result<T, StoreError>,
+    ) -> Result<Vec<T>, StoreError> {
+        match self {
+            Self::Postgres(db) => {
+                query!(sql).fetch_all(&mut **db).await?.into_iter().map(Row::Postgres).map(read).collect()
+            }
+            Self::Sqlite(db) => {
+                query!(sql).fetch_all(&mut **db).await?.into_iter().map(Row::Sqlite).map(read).collect()
+            }
+        }
+    }
+
+    /// The row of a query that gives at most one.
+    pub(super) async fn one<T>(
+        &mut self,
+        sql: Sql,
+        read: impl Fn(Row) -> Result<T, StoreError>,
+    ) -> Result<Option<T>, StoreError> {
+        Ok(self.all(sql, read).await?.pop())
+    }
+
+    /// Drops a connection whose state is unknown, rather than returning it to the pool.
+    pub(super) fn discard(self) {
+        match self {
+            Self::Postgres(db) => drop(db.detach()),
+            Self::Sqlite(db) => drop(db.detach()),
+        }
+    }
+}
+
+impl Row {
+    pub(super) fn get<T: FromColumn>(&self, column: &'static str) -> Result<T, StoreError> {
+        let stored = match self {
+            Self::Postgres(row) => row.try_get(column)?,
+            Self::Sqlite(row) => row.try_get(column)?,
+        };
+        T::from_column(stored).ok_or(StoreError::Corrupt(column))
+    }
+
+    pub(super) fn json<T: DeserializeOwned>(&self, column: &'static str) -> Result<T, StoreError> {
+        serde_json::from_str(&self.get::<String>(column)?).map_err(|_| StoreError::Corrupt(column))
+    }
+}
+
+/// A value that can be a statement's parameter.
+pub(super) trait ToColumn {
+    const NULL: Value;
+
+    fn to_column(&self) -> Value;
+}
+
+/// A value that can be read from a column.
+pub(super) trait FromColumn: Sized {
+    type Stored: for<'r> Decode<'r, Postgres> + Type<Postgres> + for<'r> Decode<'r, Sqlite> + Type<Sqlite>;
+
+    fn from_column(stored: Self::Stored) -> Option<Self>;
+}
+
+impl<T: ToColumn + ?Sized> ToColumn for &T {
+    const NULL: Value = T::NULL;
+
+    fn to_column(&self) -> Value {
+        T::to_column(self)
+    }
+}
+
+impl ToColumn for [u8] {
+    const NULL: Value = Value::Bytes(None);
+
+    fn to_column(&self) -> Value {
+        Value::Bytes(Some(self.into()))
+    }
+}
+
+impl<T: ToColumn> ToColumn for Option<T> {
+    const NULL: Value = T::NULL;
+
+    fn to_column(&self) -> Value {
+        self.as_ref().map_or(T::NULL, T::to_column)
+    }
+}
+
+impl<T: FromColumn> FromColumn for Option<T> {
+    type Stored = Option<T::Stored>;
+
+    fn from_column(stored: Self::Stored) -> Option<Self> {
+        stored.map_or(Some(None), |stored| T::from_column(stored).map(Some))
+    }
+}
+
+/// Says how each listed type is written to, and read from, one kind of column.
+macro_rules! columns {
+    ($kind:ident($stored:ty): $($type:ty),+ => |$value:ident| $to:expr, |$column:ident| $from:expr) => {$(
+        impl $crate::store::sql::ToColumn for $type {
+            const NULL: $crate::store::sql::Value = $crate::store::sql::Value::$kind(None);
+
+            fn to_column(&self) -> $crate::store::sql::Value {
+                let $value = self;
+                $crate::store::sql::Value::$kind(Some($to))
+            }
+        }
+
+        impl $crate::store::sql::FromColumn for $type {
+            type Stored = $stored;
+
+            fn from_column($column: $stored) -> Option<Self> {
+                $from
+            }
+        }
+    )+};
+}
+pub(super) use columns;
+
+columns!(Flag(bool): bool => |flag| *flag, |stored| Some(stored));
+columns!(Integer(i64): u64, u32, usize =>
+    |number| (*number as u64).try_into().unwrap_or(i64::MAX), |stored| stored.try_into().ok());
+columns!(Bytes(Vec<u8>): Vec<u8> => |bytes| bytes.clone(), |stored| Some(stored));
+columns!(Bytes(Vec<u8>): Hash => |hash| hash.0.to_vec(), |stored| stored.try_into().ok().map(Hash));
+columns!(Text(String): String, Bounded<128>, Bounded<1024>, Did, By =>
+    |text| escape(&text.to_string()), |stored| FromStr::from_str(&unescape(&stored)).ok());
+columns!(Text(String): Role, Visibility, Lifetime, Admission, Confidentiality, History =>
+    |keyword| keyword.to_string(), |stored| stored.parse().ok());
+
+/// Members' strings may hold U+0000, which Postgres's `text` cannot.
+fn escape(text: &str) -> String {
+    text.replace('\\', r"\\").replace('\0', r"\0")
+}
+
+fn unescape(stored: &str) -> Cow<'_, str> {
+    if !stored.contains('\\') {
+        return stored.into();
+    }
+    stored.split(r"\\").map(|part| part.replace(r"\0", "\0")).collect::<Vec<_>>().join("\\").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_mix_of_backslash_zero_and_nul_comes_back() {
+        for number in 0..3usize.pow(6) {
+            let text: String = (0..6).map(|place| ['\\', '0', '\0'][number / 3usize.pow(place) % 3]).collect();
+            assert!(!escape(&text).contains('\0'));
+            assert_eq!(unescape(&escape(&text)), text);
+        }
+    }
+}

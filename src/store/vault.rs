@@ -1,0 +1,60 @@
+//! Seals the secrets that the store keeps: room seeds and members' routes.
+
+use std::str::FromStr;
+
+use chacha20poly1305::aead::{Aead as _, Payload};
+use chacha20poly1305::{KeyInit as _, XChaCha20Poly1305};
+use roomhub_protocol::Did;
+use roomhub_protocol::room::page::Hash;
+
+use super::{RoomKey, StoreError};
+
+/// Long enough that random nonces never repeat.
+const NONCE_BYTES: usize = 24;
+
+/// The operator's key. Without it, a copy of the database cannot speak for any room.
+#[derive(Clone)]
+pub(crate) struct MasterKey {
+    cipher: XChaCha20Poly1305,
+    id: String,
+}
+
+impl FromStr for MasterKey {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let key: [u8; 32] = hex::decode_to_array(text.trim())?;
+        let fingerprint = Hash::of([b"roomhub master key id:", &key[..]].concat());
+        Ok(Self { cipher: XChaCha20Poly1305::new(&key.into()), id: hex::encode(&fingerprint.0[..8]) })
+    }
+}
+
+/// Whose secret it is. A sealed value that is copied into another row does not open there.
+#[derive(Clone, Copy)]
+pub(super) struct Owner(pub RoomKey, pub Did);
+
+impl Owner {
+    fn associated_data(self) -> Vec<u8> {
+        format!("{}|{}", self.0, self.1).into()
+    }
+}
+
+impl MasterKey {
+    /// Names the key without giving it away.
+    pub(super) fn id(&self) -> &String {
+        &self.id
+    }
+
+    pub(super) fn seal(&self, owner: Owner, secret: &[u8]) -> Vec<u8> {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        let payload = Payload { msg: secret, aad: &owner.associated_data() };
+        [&nonce[..], &self.cipher.encrypt(&nonce.into(), payload).expect("a secret is small")].concat()
+    }
+
+    pub(super) fn open(&self, owner: Owner, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
+        let opened = sealed.split_first_chunk::<NONCE_BYTES>().and_then(|(nonce, msg)| {
+            self.cipher.decrypt(nonce.into(), Payload { msg, aad: &owner.associated_data() }).ok()
+        });
+        opened.ok_or(StoreError::Corrupt("a sealed secret"))
+    }
+}

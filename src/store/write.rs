@@ -1,0 +1,105 @@
+//! What can be written, as plain data, and the statements that each write stands for.
+
+use std::sync::Arc;
+
+use roomhub_protocol::keys::keystate::KeyState;
+use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::{Did, Identity};
+
+use super::sql::Sql;
+use super::*;
+
+/// One room's new entries and the changes that go with them. All of it commits, or none.
+#[derive(Debug)]
+pub(crate) struct RoomWrite {
+    pub room: RoomKey,
+    pub entries: Vec<EntryRow>,
+    pub changes: Vec<Change>,
+}
+
+/// A change to a room other than a new entry.
+#[derive(Debug, Clone)]
+pub(crate) enum Change {
+    CreateRoom(Box<Room>, Arc<Identity>),
+    SaveRoom(Box<Room>),
+    /// Deletes the room's row and key at once, and leaves its other rows to [`Chore::Erase`].
+    EraseRoom,
+    PutMember(Arc<Member>),
+    RemoveMember(Did),
+    PutRequest(Box<Request>),
+    RemoveRequest(Did),
+    PutInvite(Invite),
+    RemoveInvite(String),
+    PutSanction(Did, Sanction),
+    RemoveSanction(Did),
+    PutRoute(Arc<Routing>),
+    RemoveRoute(Did),
+    SaveHealth(Did, Health),
+    SaveCursors(Vec<(Did, u64)>),
+    Remember(Accepted),
+    Redact {
+        seq: u64,
+        digest: Hash,
+    },
+    /// Drops the entries from `first_seq` through `through`.
+    Prune {
+        first_seq: u64,
+        through: u64,
+    },
+}
+
+/// A write that belongs to no live room.
+#[derive(Debug)]
+pub(crate) enum Chore {
+    PutKeyState(Did, Arc<KeyState>),
+    /// Deletes a bounded number of an erased room's rows.
+    Erase(RoomKey),
+    /// Deletes receipts and invites whose time has passed.
+    Expire,
+}
+
+impl RoomWrite {
+    pub(super) fn statements(&self, key: &MasterKey, now: u64) -> impl Iterator<Item = Sql> {
+        let room = self.room;
+        self.changes.iter().flat_map(move |change| match change {
+            Change::CreateRoom(record, identity) => vec![rooms::insert(key, record, identity)],
+            Change::SaveRoom(record) => vec![rooms::update(record)],
+            Change::EraseRoom => erasure::begin(room),
+            Change::PutMember(member) => vec![members::put(room, member)],
+            Change::RemoveMember(did) => vec![members::remove(room, *did)],
+            Change::PutRequest(request) => vec![members::put_request(key, room, request)],
+            Change::RemoveRequest(did) => vec![members::remove_request(room, *did)],
+            Change::PutInvite(invite) => vec![invites::put(room, invite)],
+            Change::RemoveInvite(id) => vec![invites::remove(room, id)],
+            Change::PutSanction(did, sanction) => vec![members::put_sanction(room, *did, *sanction)],
+            Change::RemoveSanction(did) => vec![members::remove_sanction(room, *did)],
+            Change::PutRoute(routing) => vec![routes::put(key, room, routing)],
+            Change::RemoveRoute(did) => vec![routes::remove(room, *did)],
+            Change::SaveHealth(did, health) => vec![routes::save_health(room, *did, health)],
+            Change::SaveCursors(cursors) => routes::save_cursors(room, cursors),
+            Change::Remember(accepted) => vec![receipts::put(room, accepted)],
+            Change::Redact { seq, digest } => {
+                vec![receipts::rescue(room, *seq..=*seq, now), entries::redact(room, *seq, *digest)]
+            }
+            Change::Prune { first_seq, through } => {
+                let [delete, anchor] = entries::prune(room, *first_seq, *through);
+                vec![receipts::rescue(room, *first_seq..=*through, now), delete, anchor]
+            }
+        })
+    }
+
+    /// Whether it removes something that must not linger in a journal.
+    pub(super) fn erases(&self) -> bool {
+        self.changes.iter().any(|change| matches!(change, Change::Redact { .. } | Change::EraseRoom))
+    }
+}
+
+impl Chore {
+    pub(super) fn statements(&self, now: u64) -> Vec<Sql> {
+        match self {
+            Self::PutKeyState(root, state) => vec![keystates::put(*root, state)],
+            Self::Erase(room) => erasure::step(*room),
+            Self::Expire => vec![receipts::expire(now), invites::expire(now)],
+        }
+    }
+}
