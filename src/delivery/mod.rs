@@ -1,0 +1,16 @@
+//! Gets committed entries to members, outside the room's actor.
+//!
+//! A room appends to its [`Feed`]. Every consumer, whether a subscription, a waiting `read` or a push worker, is a
+//! [`Reader`] with a cursor of its own, so all of them have the same guarantees.
+
+mod envelopes;
+mod feed;
+pub(crate) mod push;
+mod queue;
+mod reader;
+mod run;
+mod subscription;
+
+pub(crate) use feed::{Feed, Feeds};
+pub(crate) use reader::{Reader, Seat, Stop, history_pruned};
+pub(crate) use subscription::{subscription, text_frame};
