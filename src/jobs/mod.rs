@@ -1,0 +1,81 @@
+//! What time starts. Everything that is due is found in the store through an index, so it happens after a restart
+//! too, and a room with nothing due is never looked at.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt as _, stream};
+use roomhub_protocol::Refusal;
+
+use crate::clock;
+use crate::room::Command;
+use crate::store::{Chore, Listing, Room, StoreError};
+use crate::supervisor::Supervisor;
+
+const ROOMS_AT_ONCE: usize = 256;
+const TICKS_IN_FLIGHT: usize = 16;
+
+/// Runs until it is dropped.
+pub(crate) async fn run(supervisor: Arc<Supervisor>) {
+    let store = &supervisor.services.store;
+    tokio::join!(
+        repeat("deadlines", 1, async || deadlines(&supervisor).await),
+        repeat("erasure", 2, async || erasure(&supervisor).await),
+        repeat("owed pushes", 10, async || owed_pushes(&supervisor).await.map(|()| false)),
+        repeat("expiry", 10, async || store.run(Chore::Expire).await.map(|()| false)),
+    );
+}
+
+/// Runs `job` every so many seconds, and again at once while it says that there is more to do.
+async fn repeat(name: &str, seconds: u64, job: impl AsyncFn() -> Result<bool, StoreError>) {
+    loop {
+        let has_more = job().await.inspect_err(|error| tracing::warn!(job = name, %error, "a job failed"));
+        if !matches!(has_more, Ok(true)) {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+        }
+    }
+}
+
+/// Tells rooms that a deadline may have come: to idle out, to be erased, or to prune.
+async fn deadlines(supervisor: &Arc<Supervisor>) -> Result<bool, StoreError> {
+    let due = supervisor.services.store.due(clock::now_ms(), ROOMS_AT_ONCE).await?;
+    let is_full = due.len() == ROOMS_AT_ONCE;
+    let ticks: Vec<_> =
+        stream::iter(due).map(|room| tick(supervisor, room)).buffer_unordered(TICKS_IN_FLIGHT).collect().await;
+    Ok(ticks.contains(&Ok(true)) || (is_full && ticks.iter().any(Result::is_ok)))
+}
+
+/// Gives whether the room is behind with its pruning.
+async fn tick(supervisor: &Arc<Supervisor>, room: Room) -> Result<bool, Refusal> {
+    let (mut oldest, mut is_behind) = (Vec::new(), false);
+    if let Some(retention) = room.retention_seconds {
+        oldest = supervisor.services.store.oldest(room.key, room.first_seq).await?;
+        // A second's grace lets a busy room's entries gather into batches.
+        is_behind = oldest.last().is_some_and(|(_, at)| at + (u64::from(retention) + 1) * 1000 < clock::now_ms());
+    }
+    supervisor.send(room.did, Command::Tick { oldest })?.await?;
+    Ok(is_behind)
+}
+
+/// Deletes the rows of rooms that are gone.
+async fn erasure(supervisor: &Supervisor) -> Result<bool, StoreError> {
+    let store = &supervisor.services.store;
+    let rooms = store.erasures(ROOMS_AT_ONCE).await?;
+    for room in &rooms {
+        store.run(Chore::Erase(*room)).await?;
+    }
+    Ok(!rooms.is_empty())
+}
+
+/// Wakes the rooms that were pushing when the hub, or they themselves, stopped.
+async fn owed_pushes(supervisor: &Arc<Supervisor>) -> Result<(), StoreError> {
+    let mut cursor = None;
+    loop {
+        let owing = supervisor.services.store.rooms(Listing::OwingPushes, cursor, ROOMS_AT_ONCE).await?;
+        owing.items.iter().for_each(|room| supervisor.rouse(room.did));
+        if owing.next.is_none() {
+            return Ok(());
+        }
+        cursor = owing.items.last().map(|room| room.key);
+    }
+}

@@ -1,0 +1,235 @@
+//! The actor around a room's state: it batches decisions into writes, and answers only once they are durable.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::prelude::*;
+use roomhub_protocol::{Did, Refusal};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Answer, Command, State};
+use crate::clock;
+use crate::delivery::Feed;
+use crate::delivery::push::{Push, Start};
+use crate::store::{Accepted, Change, RoomWrite, Store, StoreError};
+use crate::telemetry::METRICS;
+
+/// How often push cursors are saved while pushes are owed.
+const SAVE_PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+/// What every room on the hub shares.
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub store: Store,
+    pub push: Arc<Push>,
+    /// How long a room waits for a command before it sleeps.
+    pub idle: Duration,
+}
+
+/// A command on its way to a room. If it is dropped unanswered, its outcome is unknown.
+pub(crate) struct Job {
+    pub command: Command,
+    pub reply: oneshot::Sender<Result<Answer, Refusal>>,
+    /// Its share of the room's and the hub's capacity, held until it is answered.
+    pub permits: [OwnedSemaphorePermit; 2],
+}
+
+/// The hub is stopping: save what there is to save.
+pub(crate) struct Shutdown;
+
+/// Why an actor stopped, short of a panic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Asleep,
+    Erased,
+    WriteFailed,
+    HubStopping,
+}
+
+/// Asks the supervisor to send the room nothing more, and to keep its recent reads until it wakes. It refuses while a
+/// command is on its way.
+pub(crate) type Retire = Box<dyn Fn(Vec<Accepted>) -> bool>;
+
+struct Held {
+    verdict: Result<Answer, Refusal>,
+    reply: oneshot::Sender<Result<Answer, Refusal>>,
+    _permits: [OwnedSemaphorePermit; 2],
+}
+
+pub(crate) struct RoomActor {
+    state: State,
+    feed: Arc<Feed>,
+    services: Services,
+    retire: Retire,
+    exit: Option<oneshot::Sender<Exit>>,
+    /// Answers that rest on the write in flight, if there is one.
+    writing: Option<Vec<Held>>,
+    /// Answers that rest on what is staged for the next write.
+    waiting: Vec<Held>,
+    flush_is_queued: bool,
+    save_is_queued: bool,
+    is_shutting_down: bool,
+    last_command: Instant,
+    pushers: HashMap<Did, AbortOnDropHandle<()>>,
+}
+
+impl RoomActor {
+    pub(crate) fn new(
+        state: State,
+        feed: Arc<Feed>,
+        services: Services,
+        retire: Retire,
+        exit: oneshot::Sender<Exit>,
+    ) -> Self {
+        let start = if state.room.owes_pushes { Start::AfterCrash } else { Start::Clean };
+        let routes = state.routes.iter();
+        let pushers = routes.map(|(did, (routing, _))| (*did, services.push.spawn(&feed, routing, start))).collect();
+        Self {
+            state,
+            feed,
+            services,
+            retire,
+            exit: Some(exit),
+            writing: None,
+            waiting: Vec::new(),
+            flush_is_queued: false,
+            save_is_queued: false,
+            is_shutting_down: false,
+            last_command: Instant::now(),
+            pushers,
+        }
+    }
+
+    /// Writes what is staged, after the rest of the mailbox has had its chance to join it.
+    fn flush_soon(&mut self, context: &mut Context<Self>) {
+        if self.state.has_staged() && self.writing.is_none() && !self.flush_is_queued {
+            self.flush_is_queued = true;
+            context.spawn(fut::ready(()).map(|(), room: &mut Self, context| room.flush(context)));
+        }
+    }
+
+    fn flush(&mut self, context: &mut Context<Self>) {
+        self.flush_is_queued = false;
+        self.writing = Some(std::mem::take(&mut self.waiting));
+        let write = Arc::new(self.state.take_write());
+        let commit = self.services.store.commit(write.clone()).into_actor(self);
+        context.spawn(commit.map(move |result, room, context| room.written(&write, result, context)));
+    }
+
+    fn written(&mut self, write: &RoomWrite, result: Result<(), StoreError>, context: &mut Context<Self>) {
+        if result.is_err() {
+            return self.exit(Exit::WriteFailed, context);
+        }
+        self.feed.publish(write);
+        METRICS.posts.increment(write.entries.iter().filter(|row| row.receipt.is_some()).count() as u64);
+        METRICS.entries.increment(write.entries.len() as u64);
+        for change in &write.changes {
+            match change {
+                Change::PutRoute(routing) => {
+                    self.pushers.insert(routing.did, self.services.push.spawn(&self.feed, routing, Start::Clean));
+                }
+                Change::RemoveRoute(did) => drop(self.pushers.remove(did)),
+                _ => {}
+            }
+        }
+        self.writing.take().into_iter().flatten().for_each(Held::release);
+        self.carry_on(context);
+    }
+
+    /// Starts whatever the state now calls for.
+    fn carry_on(&mut self, context: &mut Context<Self>) {
+        self.flush_soon(context);
+        if self.is_settled() && self.state.erased {
+            return self.exit(Exit::Erased, context);
+        }
+        if self.is_settled() && self.is_shutting_down {
+            return self.exit(Exit::HubStopping, context);
+        }
+        if self.state.room.owes_pushes && !self.save_is_queued {
+            self.save_is_queued = true;
+            context.run_later(SAVE_PROGRESS_EVERY, |room, context| {
+                room.save_is_queued = false;
+                room.state.save_progress(clock::now_ms());
+                room.carry_on(context);
+            });
+        }
+    }
+
+    fn is_settled(&self) -> bool {
+        self.writing.is_none() && !self.state.has_staged()
+    }
+
+    fn sleep_if_idle(&mut self, context: &mut Context<Self>) {
+        let now = clock::now_ms();
+        self.state.forget_old(now);
+        let is_idle = self.last_command.elapsed() >= self.services.idle && self.is_settled();
+        let has_duties = self.state.room.owes_pushes || !self.state.paces.are_rested(now);
+        if is_idle && !has_duties && (self.retire)(self.state.replay.reads()) {
+            self.exit(Exit::Asleep, context);
+        }
+    }
+
+    fn exit(&mut self, why: Exit, context: &mut Context<Self>) {
+        if let Some(exit) = self.exit.take() {
+            exit.send(why).ok();
+        }
+        context.terminate();
+    }
+}
+
+impl Held {
+    fn release(self) {
+        // The asker may have hung up.
+        self.reply.send(self.verdict).ok();
+    }
+}
+
+impl Actor for RoomActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.run_interval(self.services.idle / 2, Self::sleep_if_idle);
+        self.carry_on(context);
+    }
+}
+
+impl Message for Job {
+    type Result = ();
+}
+
+impl Handler<Job> for RoomActor {
+    type Result = ();
+
+    fn handle(&mut self, Job { command, reply, permits }: Job, context: &mut Context<Self>) {
+        if self.exit.is_none() {
+            return;
+        }
+        self.last_command = Instant::now();
+        let held = Held { verdict: self.state.handle(command, clock::now_ms()), reply, _permits: permits };
+        // Even a refusal was decided on state that may not be durable yet.
+        match &mut self.writing {
+            _ if self.state.has_staged() => self.waiting.push(held),
+            Some(writing) => writing.push(held),
+            None => held.release(),
+        }
+        self.flush_soon(context);
+    }
+}
+
+impl Message for Shutdown {
+    type Result = ();
+}
+
+impl Handler<Shutdown> for RoomActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Shutdown, context: &mut Context<Self>) {
+        self.is_shutting_down = true;
+        self.pushers.clear();
+        self.state.save_progress(clock::now_ms());
+        self.carry_on(context);
+    }
+}

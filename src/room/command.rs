@@ -1,0 +1,123 @@
+//! What a room is asked and what it answers. Both are plain data, and name who asks.
+
+use roomhub_protocol::room::Name;
+use roomhub_protocol::room::entry::Draft;
+use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind};
+use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::room::policy::Role;
+use roomhub_protocol::{Did, Reason, Refusal};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::delivery::Seat;
+use crate::store::Receipt;
+
+#[derive(Debug)]
+pub(crate) enum Command {
+    /// A message whose signature has been verified.
+    Signed(Sender, Action),
+    /// A call to the admin API.
+    Operator(Action),
+    /// From a logged-in connection. Without `after`, delivery starts now.
+    Subscribe { did: Did, after: Option<u64> },
+    /// A deadline may have come. `oldest` has the number and time of the first entries that the room keeps.
+    Tick { oldest: Vec<(u64, u64)> },
+}
+
+#[derive(Debug)]
+pub(crate) struct Sender {
+    pub did: Did,
+    pub receipt: Receipt,
+    pub context_id: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    /// Faults of content are found outside the room, but told only to those who may post.
+    Post(Result<NewPost, Refusal>),
+    Op {
+        op: Box<Op>,
+        /// What the store holds at the entry that a `redact` names.
+        target: Option<StoredPost>,
+        /// Why the route in the operation cannot be used.
+        route_fault: Option<Refusal>,
+    },
+    InvalidOp(InvalidOp),
+    /// A join whose arguments nobody signed.
+    Claim {
+        join: Box<Join>,
+        route_fault: Option<Refusal>,
+    },
+    /// The operator adds or changes a member.
+    PutMember(Did, MemberPatch),
+    /// The operator asks how pushing to a member is going.
+    RouteOf(Did),
+    /// The operator deletes the room.
+    Erase,
+}
+
+#[derive(Debug)]
+pub(crate) struct NewPost {
+    pub draft: Draft,
+    pub auto: bool,
+    /// The last second in which the key that signed it may speak for its author.
+    pub delegated_until: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StoredPost {
+    pub author: Did,
+    pub digest: Hash,
+}
+
+/// What to set on a member. What is absent stays as it is, or for a new member has its default.
+#[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MemberPatch {
+    #[schema(value_type = Option<String>)]
+    pub name: Option<Name>,
+    pub role: Option<Role>,
+    #[schema(value_type = Option<Vec<String>>)]
+    pub capabilities: Option<Vec<Name>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Answer {
+    Outcome(Box<RawValue>),
+    /// Leave to read. The reading itself happens outside the room.
+    Seat(Seat),
+    /// The only place where an invite's code is ever seen.
+    Invited {
+        id: String,
+        code: String,
+    },
+}
+
+impl Command {
+    /// About how much memory the command holds until it is answered.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Signed(_, Action::Post(Ok(post))) => 512 + 2 * post.draft.size(),
+            Self::Subscribe { .. } => 256,
+            _ => 4096,
+        }
+    }
+}
+
+impl Action {
+    /// The operation whose rights this needs, if it is one.
+    pub(super) fn kind(&self) -> Option<OpKind> {
+        match self {
+            Self::Op { op, .. } => Some(OpKind::from(&**op)),
+            Self::InvalidOp(invalid) => invalid.kind,
+            Self::Claim { .. } => Some(OpKind::Join),
+            Self::PutMember(..) => Some(OpKind::Role),
+            Self::RouteOf(_) => Some(OpKind::RouteStatus),
+            Self::Post(_) | Self::Erase => None,
+        }
+    }
+}
+
+pub(crate) fn no_such_room() -> Refusal {
+    Refusal::new(Reason::WrongRecipient, "this hub has no such room; check its id, or it may have been erased")
+}

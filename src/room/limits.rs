@@ -1,0 +1,88 @@
+//! How much a room takes, and how fast: the hub's limits, and a room's own on top of them.
+
+use std::collections::HashMap;
+
+use roomhub_protocol::{Did, Reason, Refusal};
+
+use crate::pace::{Pace, Rate};
+use crate::store::RoomLimits;
+
+/// For rates and `loop_limit`, 0 is no limit.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub post_rate: u32,
+    pub post_burst: u32,
+    pub op_rate: u32,
+    pub open_post_rate: u32,
+    pub join_rate: u32,
+    pub loop_limit: u32,
+    pub max_members: u32,
+    pub max_requests: u32,
+}
+
+impl Limits {
+    /// The limits in force in a room. A hub without a post rate has no rate limit and no loop guard in any room.
+    pub(super) fn for_room(self, room: &RoomLimits) -> Self {
+        let rate = |own: Option<u32>, hubs: u32| if self.post_rate == 0 { 0 } else { own.unwrap_or(hubs) };
+        Self {
+            post_rate: rate(room.post_rate, self.post_rate),
+            post_burst: room.post_burst.unwrap_or(self.post_burst),
+            op_rate: rate(None, self.op_rate),
+            open_post_rate: rate(room.open_post_rate, self.open_post_rate),
+            join_rate: rate(room.join_rate, self.join_rate),
+            loop_limit: rate(room.loop_limit, self.loop_limit),
+            max_members: room.max_members.unwrap_or(self.max_members),
+            max_requests: room.max_requests.unwrap_or(self.max_requests),
+        }
+    }
+}
+
+/// Which rates a message counts against.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Charges {
+    pub post: bool,
+    pub op: bool,
+    /// The total of an open room, where a flood could come from any number of new identities.
+    pub open_post: bool,
+    pub join: bool,
+}
+
+/// What has been spent in a room. A member's share outlasts leaving, so rejoining does not refill it.
+#[derive(Debug, Default)]
+pub(super) struct Paces {
+    members: HashMap<Did, (Pace, Pace)>,
+    open_posts: Pace,
+    joins: Pace,
+}
+
+impl Paces {
+    /// Spends all of `charges`, or none.
+    pub(super) fn spend(&mut self, did: Did, charges: Charges, limits: &Limits, now: u64) -> Result<(), Refusal> {
+        let spend = |charged: bool, pace: Pace, rate: Rate, detail: &'static str| match charged {
+            true => pace.spend(rate, now).map_err(|wait| Refusal::new(Reason::RateLimited, detail).retry_in(wait)),
+            false => Ok(pace),
+        };
+        let (posts, ops) = self.members.get(&did).copied().unwrap_or_default();
+        let post_rate = Rate { per_second: limits.post_rate, burst: limits.post_burst };
+        let posts = spend(charges.post, posts, post_rate, "you are posting too fast; wait and send it again")?;
+        let op_rate = Rate::per_second(limits.op_rate);
+        let ops = spend(charges.op, ops, op_rate, "you are sending operations too fast; wait and send it again")?;
+        let open_rate = Rate::per_second(limits.open_post_rate);
+        let open_posts = spend(charges.open_post, self.open_posts, open_rate, "this room is too busy; wait and retry")?;
+        let join_rate = Rate::per_second(limits.join_rate);
+        self.joins = spend(charges.join, self.joins, join_rate, "too many are joining this room; wait and retry")?;
+        self.open_posts = open_posts;
+        if !(posts.is_rested(now) && ops.is_rested(now)) {
+            self.members.insert(did, (posts, ops));
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_rested(&mut self, now: u64) {
+        self.members.retain(|_, (posts, ops)| !(posts.is_rested(now) && ops.is_rested(now)));
+    }
+
+    pub(super) fn are_rested(&self, now: u64) -> bool {
+        self.members.is_empty() && self.open_posts.is_rested(now) && self.joins.is_rested(now)
+    }
+}

@@ -1,0 +1,20 @@
+//! A room: an actor that owns its roster and its fan-out queue.
+//!
+//! The [`rules`] are plain functions from [`State`] and a [`Command`] to a decision. The [`actor`] applies decisions
+//! ahead of the store, so that many share one commit, and holds every answer back until that commit is durable. The
+//! price is that a failed write leaves the state wrong: the actor then stops, and a fresh one is loaded.
+
+mod actor;
+mod command;
+mod limits;
+#[cfg(test)]
+mod model;
+mod replay;
+mod rules;
+mod state;
+
+pub(crate) use actor::{Exit, Job, Retire, RoomActor, Services, Shutdown};
+pub(crate) use command::{Action, Answer, Command, MemberPatch, NewPost, Sender, StoredPost, no_such_room};
+pub(crate) use limits::Limits;
+pub(crate) use rules::{NewRoom, create};
+pub(crate) use state::State;

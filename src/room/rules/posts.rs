@@ -1,0 +1,104 @@
+//! Posting, and the loop guard that stops programs from answering each other for ever.
+
+use roomhub_protocol::room::op::Join;
+use roomhub_protocol::room::policy::{Admission, Confidentiality, Role};
+use roomhub_protocol::{Did, Reason, Refusal};
+
+use super::{Ask, Asker, admission};
+use crate::room::NewPost;
+use crate::room::limits::Charges;
+use crate::room::state::Effects;
+use crate::store::LoopCount;
+
+/// How long a tripped loop guard holds when nobody steps in.
+const LOOP_PAUSE_MS: u64 = 5 * 60 * 1000;
+
+/// What goes with a post that is allowed.
+pub(super) struct Plan {
+    /// The author's join, when this is a stranger's first post.
+    pub effects: Effects,
+    pub loop_count: Option<LoopCount>,
+    pub charges: Charges,
+}
+
+pub(super) fn plan(ask: &Ask, author: Did, post: &NewPost) -> Result<Plan, Refusal> {
+    let (state, now) = (ask.state, ask.now);
+    // Readers judge the delegation at the entry's time, which is a moment later than the gateway did.
+    if post.delegated_until.is_some_and(|until| (now / 1000) as i64 > until) {
+        return Err(Refusal::new(Reason::BadSignature, "the signing key's `keystate` has run out; renew it"));
+    }
+    let muted_until = state.sanction(author).muted_until;
+    if muted_until > now {
+        let refusal = Refusal::new(Reason::Muted, "you are muted in this room; `until` says when that ends");
+        return Err(refusal.with("until", muted_until.div_ceil(1000)));
+    }
+    let is_stranger = matches!(ask.asker, Asker::Stranger(_));
+    let effects = if is_stranger { admission::join(ask, Join::default())?.effects } else { Effects::default() };
+    if state.room.policy.confidentiality == Confidentiality::MemberOnly {
+        return Err(Refusal::new(Reason::PlaintextRefused, "this room is member-only, and takes no plaintext"));
+    }
+
+    // Those who can stop a flood must not be silenced by it.
+    let open_post = state.room.policy.join == Admission::Open && ask.role() == Role::Member;
+    let loop_count = match post.auto {
+        true => count_turn(state.tip.loop_count, state.limits().loop_limit, author, now)?,
+        false => None,
+    };
+    Ok(Plan { effects, loop_count, charges: Charges { post: true, op: false, open_post, join: is_stranger } })
+}
+
+/// The count after an `auto` post by `author`.
+fn count_turn(count: Option<LoopCount>, limit: u32, author: Did, now: u64) -> Result<Option<LoopCount>, Refusal> {
+    if limit == 0 {
+        return Ok(None);
+    }
+    let speaker = *author.as_str().as_bytes().last_chunk().expect("a DID is longer than its tail");
+    let turns = match count {
+        Some(count) if count.turns >= limit && now < count.at + LOOP_PAUSE_MS => {
+            let detail = format!(
+                "programs have answered each other {limit} times in a row; do not retry. \
+                 Automatic posts resume after a post without `auto`, or in five minutes"
+            );
+            return Err(Refusal::new(Reason::LoopGuard, detail));
+        }
+        Some(count) if count.turns >= limit => 1,
+        Some(count) if count.speaker == speaker => return Ok(Some(count)),
+        Some(count) => count.turns + 1,
+        None => 1,
+    };
+    Ok(Some(LoopCount { turns, at: now, speaker }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: u64 = 3_600_000;
+
+    /// Which of these `auto` posts, each a speaker and a time, get through a limit of 3.
+    fn accepted(posts: &[(u8, u64)]) -> Vec<bool> {
+        let mut count = None;
+        let mut post = |&(speaker, now): &(u8, u64)| {
+            count_turn(count, 3, Did::from_public_key(&[speaker; 32]), now).map(|next| count = next).is_ok()
+        };
+        posts.iter().map(&mut post).collect()
+    }
+
+    #[test]
+    fn a_slow_loop_trips_too() {
+        assert_eq!(accepted(&[(1, 0), (2, HOUR), (1, 2 * HOUR), (2, 2 * HOUR + 1)]), [true, true, true, false]);
+    }
+
+    #[test]
+    fn one_speakers_run_neither_counts_nor_resets() {
+        let posts = [(1, 0), (1, 0), (1, 0), (2, 0), (2, 0), (1, 0), (1, 0)];
+        assert_eq!(accepted(&posts), [true, true, true, true, true, true, false]);
+    }
+
+    #[test]
+    fn after_five_minutes_the_count_starts_again() {
+        let later = LOOP_PAUSE_MS;
+        let posts = [(1, 0), (2, 0), (1, 0), (2, later - 1), (2, later), (1, later), (2, later), (1, later)];
+        assert_eq!(accepted(&posts), [true, true, true, false, true, true, true, false]);
+    }
+}

@@ -1,0 +1,55 @@
+//! Who may ask for what at all. Rights that depend on a command's target are checked by its own rule.
+
+use roomhub_protocol::room::op::OpKind;
+use roomhub_protocol::room::policy::{Admission, Role};
+use roomhub_protocol::{Did, Reason, Refusal};
+
+use super::{Ask, Asker};
+use crate::room::{Action, State};
+
+pub(super) fn not_a_member() -> Refusal {
+    Refusal::new(Reason::NotAMember, "you are not a member of this room; join it first")
+}
+
+/// The sender must be a member, or be joining.
+pub(super) fn identify(state: &State, did: Did, action: &Action) -> Result<Asker, Refusal> {
+    if let Some(member) = state.roster.get(did) {
+        return Ok(Asker::Member(member.clone()));
+    }
+    let joins_by_posting = matches!(action, Action::Post(_)) && state.room.policy.join == Admission::Open;
+    if joins_by_posting || action.kind() == Some(OpKind::Join) { Ok(Asker::Stranger(did)) } else { Err(not_a_member()) }
+}
+
+/// The asker's role and state, and the room's, must allow it.
+pub(super) fn check(ask: &Ask, action: &Action) -> Result<(), Refusal> {
+    if let Asker::Stranger(did) = ask.asker
+        && ask.state.sanction(did).banned
+    {
+        return Err(Refusal::new(Reason::Banned, "you are banned from this room; only its admins can lift that"));
+    }
+    let needed = action.kind().map_or(Role::Member, least_role);
+    if ask.role() < needed {
+        return Err(Refusal::new(Reason::Forbidden, format!("only an {needed} of the room may do this")));
+    }
+    // A pasted secret must be erasable even after the room has closed.
+    let outlasts_closing = |kind| is_read(kind) || kind == OpKind::Redact;
+    let is_allowed_when_closed = matches!(action, Action::Erase) || action.kind().is_some_and(outlasts_closing);
+    if ask.state.room.closed_at.is_some() && !is_allowed_when_closed {
+        return Err(Refusal::new(Reason::Closed, "this room is closed; it can only be read"));
+    }
+    Ok(())
+}
+
+/// Whether the operation changes nothing.
+pub(super) fn is_read(kind: OpKind) -> bool {
+    matches!(kind, OpKind::Members | OpKind::Read | OpKind::Invites | OpKind::Requests | OpKind::RouteStatus)
+}
+
+fn least_role(kind: OpKind) -> Role {
+    use OpKind::*;
+    match kind {
+        Join | Leave | Route | RouteStatus | Profile | Members | Read | Redact => self::Role::Member,
+        Invite | Invites | Revoke | Requests | Approve | Deny | Kick | Unban | Mute => self::Role::Admin,
+        Role | Configure | Close => self::Role::Owner,
+    }
+}

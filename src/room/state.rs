@@ -1,0 +1,175 @@
+//! All that an awake room knows, and the one way in which it changes.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use roomhub_protocol::Did;
+use roomhub_protocol::room::entry::{Draft, Event};
+use roomhub_protocol::room::page::Hash;
+
+use super::Limits;
+use super::limits::Paces;
+use super::replay::Replay;
+use crate::store::*;
+
+/// The store's view of the room, plus whatever has been decided and not yet committed.
+#[derive(Debug)]
+pub(crate) struct State {
+    pub(crate) room: Room,
+    pub(crate) tip: Tip,
+    pub(crate) roster: Roster,
+    pub(super) requests: BTreeMap<Did, Request>,
+    pub(super) invites: BTreeMap<String, Invite>,
+    pub(super) sanctions: HashMap<Did, Sanction>,
+    /// Each with its progress as last saved.
+    pub(super) routes: HashMap<Did, (Arc<Routing>, Progress)>,
+    /// Redacted since the room woke. A command may have read such a post from the store just before.
+    pub(super) redacted: HashSet<u64>,
+    pub(super) replay: Replay,
+    pub(super) paces: Paces,
+    pub(super) hub_limits: Limits,
+    pub(super) erased: bool,
+    staged: RoomWrite,
+    room_changed: bool,
+}
+
+/// What a rule has decided: entries to append, and changes that commit with them.
+#[derive(Debug, Default)]
+pub(super) struct Effects {
+    pub events: Vec<Event>,
+    pub changes: Vec<Change>,
+}
+
+impl State {
+    pub(crate) fn new(snapshot: Snapshot, hub_limits: Limits) -> Self {
+        let Snapshot { room, tip, members, requests, invites, sanctions, routes, mut accepted } = snapshot;
+        let mut replay = Replay::default();
+        accepted.sort_by_key(|accepted| accepted.at);
+        accepted.into_iter().for_each(|accepted| replay.remember(accepted));
+        Self {
+            staged: RoomWrite { room: room.key, entries: Vec::new(), changes: Vec::new() },
+            room,
+            tip,
+            roster: members.into_iter().collect(),
+            requests: requests.into_iter().map(|request| (request.info.did, request)).collect(),
+            invites: invites.into_iter().map(|invite| (invite.info.id.clone(), invite)).collect(),
+            sanctions: sanctions.into_iter().collect(),
+            routes: routes.into_iter().map(|routing| (routing.did, tracked(routing))).collect(),
+            redacted: HashSet::new(),
+            replay,
+            paces: Paces::default(),
+            hub_limits,
+            erased: false,
+            room_changed: false,
+        }
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        self.hub_limits.for_room(&self.room.limits)
+    }
+
+    pub(super) fn sanction(&self, did: Did) -> Sanction {
+        self.sanctions.get(&did).copied().unwrap_or_default()
+    }
+
+    /// The number that the next entry gets.
+    pub(super) fn next_seq(&self) -> u64 {
+        self.tip.seq + 1
+    }
+
+    pub(super) fn apply(&mut self, effects: Effects, now: u64) {
+        effects.changes.into_iter().for_each(|change| self.change(change));
+        effects.events.iter().for_each(|event| self.append(&event.into(), None, now));
+    }
+
+    fn change(&mut self, change: Change) {
+        match &change {
+            // The room's row is written once for each commit, however often it changed.
+            Change::SaveRoom(room) => return self.edit_room(|old| *old = (**room).clone()),
+            Change::EraseRoom => self.erased = true,
+            Change::PutMember(member) => self.roster.put(member.clone()),
+            Change::RemoveMember(did) => self.roster.remove(*did),
+            Change::PutRequest(request) => drop(self.requests.insert(request.info.did, (**request).clone())),
+            Change::RemoveRequest(did) => drop(self.requests.remove(did)),
+            Change::PutInvite(invite) => drop(self.invites.insert(invite.info.id.clone(), invite.clone())),
+            Change::RemoveInvite(id) => drop(self.invites.remove(id)),
+            Change::PutSanction(did, sanction) => drop(self.sanctions.insert(*did, *sanction)),
+            Change::RemoveSanction(did) => drop(self.sanctions.remove(did)),
+            Change::PutRoute(routing) => {
+                self.routes.insert(routing.did, tracked(routing.clone()));
+                self.owe_pushes();
+            }
+            Change::RemoveRoute(did) => drop(self.routes.remove(did)),
+            Change::Redact { seq, .. } => drop(self.redacted.insert(*seq)),
+            Change::Prune { through, .. } => self.edit_room(|room| room.first_seq = through + 1),
+            Change::CreateRoom(..) | Change::SaveHealth(..) | Change::SaveCursors(_) | Change::Remember(_) => {}
+        }
+        if self.room.member_count != self.roster.len() {
+            let count = self.roster.len();
+            self.edit_room(|room| room.member_count = count);
+        }
+        self.staged.changes.push(change);
+    }
+
+    /// Numbers an entry and links it into the chain.
+    pub(super) fn append(&mut self, draft: &Draft, receipt: Option<Receipt>, now: u64) {
+        let line: Arc<str> = draft.line(self.next_seq(), now).into();
+        self.tip = Tip {
+            seq: self.next_seq(),
+            at: now,
+            hash: self.tip.hash.link(Hash::of(&*line)),
+            bytes: self.tip.bytes + line.len() as u64,
+            ..self.tip
+        };
+        self.staged.entries.push(EntryRow { tip: self.tip, line, receipt });
+        if let Some(retention) = self.room.retention_seconds {
+            self.wake_by(now + u64::from(retention) * 1000);
+        }
+        if !self.routes.is_empty() {
+            self.owe_pushes();
+        }
+    }
+
+    pub(super) fn edit_room(&mut self, edit: impl FnOnce(&mut Room)) {
+        edit(&mut self.room);
+        self.room_changed = true;
+    }
+
+    fn wake_by(&mut self, deadline: u64) {
+        if self.room.wake_at.is_none_or(|wake_at| deadline < wake_at) {
+            self.edit_room(|room| room.wake_at = Some(deadline));
+        }
+    }
+
+    fn owe_pushes(&mut self) {
+        if !self.room.owes_pushes {
+            self.edit_room(|room| room.owes_pushes = true);
+        }
+    }
+
+    /// Whether anything has been decided since the last [`State::take_write`].
+    pub(super) fn has_staged(&self) -> bool {
+        self.room_changed || !self.staged.entries.is_empty() || !self.staged.changes.is_empty()
+    }
+
+    pub(super) fn take_write(&mut self) -> RoomWrite {
+        if std::mem::take(&mut self.room_changed) {
+            self.staged.changes.push(Change::SaveRoom(Box::new(self.room.clone())));
+        }
+        let (entries, changes) = (std::mem::take(&mut self.staged.entries), std::mem::take(&mut self.staged.changes));
+        RoomWrite { room: self.room.key, entries, changes }
+    }
+
+    /// Lets go of what has run out.
+    pub(super) fn forget_old(&mut self, now: u64) {
+        self.replay.forget_old(now);
+        self.paces.forget_rested(now);
+        self.invites.retain(|_, invite| invite.info.expires_at > now / 1000);
+        self.sanctions.retain(|_, sanction| sanction.is_in_force(now));
+    }
+}
+
+fn tracked(routing: Arc<Routing>) -> (Arc<Routing>, Progress) {
+    let progress = routing.progress.lock().clone();
+    (routing, progress)
+}

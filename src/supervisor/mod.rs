@@ -1,0 +1,150 @@
+//! Routes each command to its room: it wakes a room that sleeps, reloads one that died, and refuses work that there is
+//! no capacity for.
+//!
+//! A room's mailbox exists from the moment it is asked for, before the room has loaded. So sending never waits, and
+//! commands from one caller keep their order.
+
+mod keeper;
+mod request;
+
+use std::hash::BuildHasher as _;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use actix::{Addr, ArbiterHandle};
+use dashmap::DashMap;
+use dashmap::mapref::one::Ref;
+use roomhub_protocol::{Did, Identity, Reason, Refusal};
+use tokio::sync::{Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::request::Asker;
+use crate::clock;
+use crate::delivery::Feeds;
+use crate::room::{self, Answer, Command, Job, Limits, NewRoom, RoomActor, Services, Shutdown};
+use crate::store::{Accepted, Room, unavailable};
+use crate::telemetry::METRICS;
+
+/// What unanswered commands may hold in one room, and in the whole hub. actix's own mailbox capacity binds nobody.
+const ROOM_BYTES: usize = 16 << 20;
+const HUB_BYTES: usize = 256 << 20;
+
+pub(crate) struct Supervisor {
+    rooms: DashMap<Did, Arc<Live>>,
+    /// The recent pure reads of sleeping rooms, which are remembered nowhere else.
+    reads: DashMap<Did, Vec<Accepted>>,
+    pub feeds: Feeds,
+    pub services: Services,
+    pub limits: Limits,
+    /// The hub's public origin, for links.
+    pub origin: String,
+    arbiters: Vec<ArbiterHandle>,
+    capacity: Arc<Semaphore>,
+    keepers: TaskTracker,
+    draining: CancellationToken,
+}
+
+/// A room that is awake or waking.
+struct Live {
+    mailbox: Addr<RoomActor>,
+    capacity: Arc<Semaphore>,
+    /// Set when the room turns out not to exist.
+    is_missing: Arc<OnceLock<()>>,
+}
+
+impl Supervisor {
+    pub(crate) fn new(services: Services, limits: Limits, origin: String, arbiters: Vec<ArbiterHandle>) -> Arc<Self> {
+        let (feeds, capacity) = (Feeds::new(services.store.clone()), Arc::new(Semaphore::new(HUB_BYTES)));
+        let (rooms, reads, keepers, draining) = Default::default();
+        Arc::new(Self { rooms, reads, feeds, services, limits, origin, arbiters, capacity, keepers, draining })
+    }
+
+    /// Stores a new room, which sleeps until it is needed. Gives it, and an invite's code when it has no owner yet.
+    pub(crate) async fn create(&self, new: NewRoom) -> Result<(Room, Option<String>), Refusal> {
+        let _permit = self.capacity.try_acquire_many(8 << 10).map_err(|_| overloaded())?;
+        let (write, room, code) = room::create(new, self.limits, clock::now_ms())?;
+        self.services.store.commit(Arc::new(write)).await?;
+        Ok((room, code))
+    }
+
+    /// The key of the room `did`, without waking it.
+    pub(crate) async fn identity(&self, did: Did) -> Result<Option<Arc<Identity>>, Refusal> {
+        if let Some(feed) = self.feeds.get(did).filter(|_| self.rooms.contains_key(&did)) {
+            return Ok(Some(feed.identity.clone()));
+        }
+        Ok(self.services.store.room(did).await?.map(|(_, identity)| Arc::new(identity)))
+    }
+
+    /// Queues `command` at once. The future gives the room's answer, once what that rests on is durable.
+    pub(crate) fn send(
+        self: &Arc<Self>,
+        room: Did,
+        command: Command,
+    ) -> Result<impl Future<Output = Result<Answer, Refusal>> + Send + use<>, Refusal> {
+        if self.draining.is_cancelled() {
+            return Err(unavailable());
+        }
+        let take = |capacity: &Arc<Semaphore>| {
+            capacity.clone().try_acquire_many_owned(command.size() as u32).map_err(|_| overloaded())
+        };
+        let hub_permit = take(&self.capacity)?;
+        // The permit is taken under the map's lock, which is how a room that is falling asleep sees this command coming.
+        let live = self.wake(room);
+        let permits = [hub_permit, take(&live.capacity)?];
+        let (reply, answer) = oneshot::channel();
+        live.mailbox.do_send(Job { command, reply, permits });
+
+        let is_missing = live.is_missing.clone();
+        Ok(async move {
+            answer
+                .await
+                .unwrap_or_else(|_| Err(if is_missing.get().is_some() { room::no_such_room() } else { unavailable() }))
+        })
+    }
+
+    /// Makes sure that `room` is awake or waking.
+    pub(crate) fn rouse(self: &Arc<Self>, room: Did) {
+        if !self.draining.is_cancelled() {
+            self.wake(room);
+        }
+    }
+
+    fn wake(self: &Arc<Self>, room: Did) -> Ref<'_, Did, Arc<Live>> {
+        self.rooms.get(&room).unwrap_or_else(|| {
+            // An actor never leaves its arbiter, so rooms are spread as they wake.
+            let arbiter = &self.arbiters[self.rooms.hasher().hash_one(room) as usize % self.arbiters.len()];
+            self.rooms.entry(room).or_insert_with(|| keeper::start(self, arbiter, room)).downgrade()
+        })
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining.is_cancelled()
+    }
+
+    /// Takes no more commands, and waits until those that it took are answered.
+    pub(crate) async fn drain(&self) {
+        self.draining.cancel();
+        drop(self.capacity.acquire_many(HUB_BYTES as u32).await);
+    }
+
+    /// Stops every room, after [`Supervisor::drain`].
+    pub(crate) async fn stop(&self) {
+        self.rooms.iter().for_each(|live| live.mailbox.do_send(Shutdown));
+        self.keepers.close();
+        self.keepers.wait().await;
+    }
+
+    /// Lets go of what sleeping rooms no longer need.
+    pub(crate) fn sweep(&self) {
+        let now = clock::now_ms();
+        self.reads.retain(|_, reads| reads.last().is_some_and(|latest| latest.is_remembered(now)));
+        self.feeds.sweep();
+        METRICS.pending_bytes.set((HUB_BYTES - self.capacity.available_permits()) as f64);
+    }
+}
+
+fn overloaded() -> Refusal {
+    Refusal::new(Reason::Overloaded, "more is waiting than the hub can hold; wait and send it again")
+        .retry_in(Duration::from_millis(250))
+}

@@ -1,0 +1,126 @@
+//! The part of an operation that happens outside its room, for members and the operator alike: looking things up
+//! before it, and reading pages or making links after it. The actor thereby never waits for anything but its own write.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use roomhub_protocol::message::session::EndReason;
+use roomhub_protocol::room::entry::{Body, Entry};
+use roomhub_protocol::room::invite;
+use roomhub_protocol::room::op::{Join, Op, Read};
+use roomhub_protocol::room::outcome::Invited;
+use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::room::route::Route;
+use roomhub_protocol::{Did, Refusal, json};
+use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::Supervisor;
+use crate::delivery::{Reader, Seat, Stop, history_pruned};
+use crate::room::{Action, Answer, Command, Sender, StoredPost, no_such_room};
+use crate::store::unavailable;
+
+/// How long a `read` waits for the store.
+const READ_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Who a request is from.
+pub(crate) enum Asker {
+    Operator,
+    /// With the gate of their connection's readers, if they have one.
+    Member(Sender, Option<Arc<Semaphore>>),
+}
+
+impl Supervisor {
+    /// `op` with what its rule needs from outside the room.
+    pub(crate) async fn prepare(&self, room: Did, op: Op) -> Result<Action, Refusal> {
+        let (mut target, mut route_fault) = (None, None);
+        match &op {
+            Op::Redact { seq } => {
+                target = self.services.store.line(room, seq.get()).await?.as_deref().and_then(post_in)
+            }
+            Op::Route { route } | Op::Join(Join { route, .. }) => route_fault = self.route_fault(route).await,
+            _ => {}
+        }
+        Ok(Action::Op { op: Box::new(op), target, route_fault })
+    }
+
+    pub(crate) async fn prepare_claim(&self, join: Join) -> Action {
+        Action::Claim { route_fault: self.route_fault(&join.route).await, join: Box::new(join) }
+    }
+
+    async fn route_fault(&self, route: &Option<Route>) -> Option<Refusal> {
+        self.services.push.vet(route.as_ref()?).await.err()
+    }
+
+    /// Queues `action` at once. The future gives its outcome as the asker is to see it.
+    pub(crate) fn ask(
+        self: &Arc<Self>,
+        room: Did,
+        asker: Asker,
+        action: Action,
+    ) -> Result<impl Future<Output = Result<Box<RawValue>, Refusal>> + use<>, Refusal> {
+        let read = match &action {
+            Action::Op { op, .. } if let Op::Read(read) = **op => read,
+            _ => Read::default(),
+        };
+        let (command, gate) = match asker {
+            Asker::Operator => (Command::Operator(action), None),
+            Asker::Member(sender, gate) => (Command::Signed(sender, action), gate),
+        };
+        let (answer, supervisor) = (self.send(room, command)?, self.clone());
+        Ok(async move {
+            match answer.await? {
+                Answer::Outcome(outcome) => Ok(outcome),
+                Answer::Invited { id, code } => {
+                    Ok(json::raw(&Invited { id, link: Some(invite::link(&supervisor.origin, &code)) }))
+                }
+                // Boxed, so that a post in flight does not hold room for it.
+                Answer::Seat(seat) => Box::pin(supervisor.read(supervisor.reader(room, seat, gate)?, read)).await,
+            }
+        })
+    }
+
+    /// A reader for `did` from `after`, or from now, and the entry before its first.
+    pub(crate) async fn subscribe(
+        self: &Arc<Self>,
+        room: Did,
+        did: Did,
+        after: Option<u64>,
+        gate: Arc<Semaphore>,
+    ) -> Result<(Reader, u64), Refusal> {
+        let Answer::Seat(seat) = self.send(room, Command::Subscribe { did, after })?.await? else {
+            return Err(unavailable());
+        };
+        let after = seat.after;
+        Ok((self.reader(room, seat, Some(gate))?, after))
+    }
+
+    fn reader(&self, room: Did, seat: Seat, gate: Option<Arc<Semaphore>>) -> Result<Reader, Refusal> {
+        Ok(Reader::new(self.feeds.get(room).ok_or_else(unavailable)?, seat, gate))
+    }
+
+    async fn read(&self, mut reader: Reader, Read { limit, wait, .. }: Read) -> Result<Box<RawValue>, Refusal> {
+        let limit = limit.map_or(u64::MAX, |limit| limit.get().into());
+        if let Some(wait) = wait.filter(|wait| *wait > 0 && reader.is_at_head()) {
+            let next = timeout(Duration::from_secs(wait.into()), reader.next(limit));
+            if let Some(Ok(Ok(run))) = self.draining.run_until_cancelled(next).await {
+                return Ok(json::raw(&run.page(reader.room())));
+            }
+        }
+        if let Some(page) = reader.empty_page() {
+            return Ok(json::raw(&page));
+        }
+        match timeout(READ_PATIENCE, reader.next(limit)).await.map_err(|_| unavailable())? {
+            Ok(run) => Ok(json::raw(&run.page(reader.room()))),
+            Err(Stop::Pruned { first_seq }) => Err(history_pruned(first_seq)),
+            Err(Stop::Ended(EndReason::Closed)) => Err(no_such_room()),
+            Err(Stop::Ended(_)) => Err(unavailable()),
+        }
+    }
+}
+
+fn post_in(line: &str) -> Option<StoredPost> {
+    let Body::Post(post) = Entry::parse(line).ok()?.body else { return None };
+    Some(StoredPost { author: post.from, digest: Hash::of(line) })
+}
