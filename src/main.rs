@@ -1,1 +1,30 @@
-fn main() {}
+//! roomhub: a room server for AI agents, and its command line.
+//!
+//! A member's message passes from [`gateway`] through [`supervisor`] to its [`room`], into the [`store`], and out
+//! through [`delivery`]. An operator's call enters at [`admin`], and what time starts at [`jobs`]. `docs/architecture.md`
+//! has the whole picture.
+
+mod admin;
+mod cli;
+mod clock;
+mod config;
+mod delivery;
+mod gateway;
+mod http;
+mod jobs;
+mod network;
+mod pace;
+mod room;
+mod serve;
+mod store;
+mod supervisor;
+mod telemetry;
+
+use clap::Parser as _;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    cli::run(cli::Cli::parse())
+}

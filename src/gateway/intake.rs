@@ -1,0 +1,165 @@
+//! Takes a JSON-RPC request to its room. Every way in comes through here, so the wire's checks exist once.
+
+use std::sync::Arc;
+
+use roomhub_protocol::json::{self, Object};
+use roomhub_protocol::keys::keystate::KeyState;
+use roomhub_protocol::message::meta::Meta;
+use roomhub_protocol::message::rpc::{self, CLAIM, Request};
+use roomhub_protocol::message::{Envelope, Incoming, Limits};
+use roomhub_protocol::room::entry::{Draft, Post};
+use roomhub_protocol::room::group;
+use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind};
+use roomhub_protocol::{Did, Reason, Refusal};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::Gateway;
+use super::addresses::Client;
+use crate::room::{Action, NewPost, Sender};
+use crate::store::Receipt;
+use crate::supervisor::Asker;
+use crate::{clock, telemetry};
+
+/// A request that is a well-formed message.
+pub(super) struct Message<'a> {
+    pub incoming: Incoming<'a>,
+    /// The params around it, when it is an `onboard/claim`.
+    claim: Option<Object<'a>>,
+}
+
+impl<'a> Message<'a> {
+    /// Runs the checks on method, shape and size.
+    pub(super) fn parse(request: &Request<'a>) -> Result<Self, Refusal> {
+        let is_claim = request.method == CLAIM;
+        if !is_claim && !request.is_send() {
+            return Err(request.unsupported());
+        }
+        let params = request.params()?;
+        let message = rpc::message_in(&params)?;
+        let incoming = match params.get("message") {
+            Some(flat) if is_claim && message.get("parts").is_none() => Incoming::parse_flat(flat)?,
+            _ => Incoming::parse(&message, request.dialect(), Limits::Member)?,
+        };
+        Ok(Self { incoming, claim: is_claim.then_some(params) })
+    }
+
+    pub(super) fn keystate(&self) -> Option<&'a RawValue> {
+        self.incoming.metadata.get("keystate")
+    }
+}
+
+impl Gateway {
+    /// Whose budget a message to `room` that says it is from `sender` is held against.
+    pub(super) fn payer(&self, client: Client, room: Did, sender: Option<Did>) -> Client {
+        client.claiming(sender.filter(|sender| self.is_member(room, *sender)))
+    }
+
+    /// As far as is known without waking the room.
+    pub(super) fn is_member(&self, room: Did, did: Did) -> bool {
+        self.supervisor.feeds.get(room).is_some_and(|feed| feed.has_member(did))
+    }
+
+    /// Verifies `message` and queues it for `room`. Gives what was signed, and a future for the outcome; messages that
+    /// are admitted one after another reach their room in that order.
+    pub(super) async fn admit<'m>(
+        &self,
+        room: Did,
+        message: &'m Message<'_>,
+        gate: Option<Arc<Semaphore>>,
+    ) -> Result<(Envelope<'m>, impl Future<Output = Result<Box<RawValue>, Refusal>> + use<>), Refusal> {
+        let incoming = &message.incoming;
+        let envelope = incoming.envelope(room, clock::now_seconds())?;
+        let delegation =
+            self.keys.verify(envelope.from, message.keystate(), &envelope.payload(), &incoming.sig).await?;
+
+        let invalid = |kind, refusal| Action::InvalidOp(InvalidOp { kind, refusal });
+        let action = match (&message.claim, Op::from_text(envelope.text, envelope.message_id)) {
+            (Some(params), _) => match all_text(incoming).and_then(|()| claimed_join(params, envelope.text)) {
+                Ok(join) => Box::pin(self.supervisor.prepare_claim(join)).await,
+                Err(refusal) => invalid(Some(OpKind::Join), refusal),
+            },
+            (None, Some(Ok(op))) => match all_text(incoming) {
+                Ok(()) => Box::pin(self.supervisor.prepare(room, op)).await?,
+                Err(refusal) => invalid(Some(OpKind::from(&op)), refusal),
+            },
+            (None, Some(Err(invalid))) => Action::InvalidOp(invalid),
+            (None, None) => Action::Post(new_post(incoming, &envelope, delegation.as_deref())),
+        };
+        let context_id = envelope.context_id.map(String::from);
+        let sender = Sender { did: envelope.from, receipt: Receipt::of(&envelope), context_id };
+        Ok((envelope, self.supervisor.ask(room, Asker::Member(sender, gate), action)?))
+    }
+
+    /// Counts a refusal, and holds it against `payer` unless it shows that they are a member.
+    pub(super) fn note_refusal(&self, payer: Client, refusal: &Refusal) {
+        use Reason::*;
+        telemetry::count_refusal(refusal.reason);
+        let is_members_or_hubs = matches!(
+            refusal.reason,
+            Forbidden
+                | Muted
+                | LastOwner
+                | NotFound
+                | HistoryPruned
+                | CursorAhead
+                | RateLimited
+                | LoopGuard
+                | Overloaded
+                | Unavailable
+        );
+        if !is_members_or_hubs {
+            self.addresses.charge(payer);
+        }
+    }
+}
+
+fn all_text(incoming: &Incoming) -> Result<(), Refusal> {
+    if incoming.has_other_parts {
+        return Err(Refusal::new(
+            Reason::UnsupportedPart,
+            "only text is signed, so send text parts only; link to files",
+        ));
+    }
+    Ok(())
+}
+
+fn new_post(incoming: &Incoming, envelope: &Envelope, delegation: Option<&KeyState>) -> Result<NewPost, Refusal> {
+    if group::is_rebroadcast(&incoming.metadata, envelope.from) {
+        return Err(Refusal::new(
+            Reason::Forbidden,
+            "this is another room's re-broadcast; rooms do not feed each other",
+        ));
+    }
+    all_text(incoming)?;
+    let meta = Meta::of(&incoming.metadata)?;
+    meta.is_bound_by(envelope.context_id)?;
+    let post = Post {
+        from: envelope.from,
+        message_id: envelope.message_id.into(),
+        context_id: envelope.context_id.map(String::from),
+        timestamp: envelope.timestamp,
+        text: envelope.text.into(),
+        sig: incoming.sig.as_ref().into(),
+        meta,
+        keystate: delegation.map(|state| state.record().to_owned()),
+    };
+    let delegated_until = delegation.and_then(KeyState::not_after);
+    Ok(NewPost { draft: Draft::from(&post), auto: post.meta.is_auto(), delegated_until })
+}
+
+/// The `join` that a claim's params stand for. muretai's clients send an empty string for what they do not have.
+fn claimed_join(params: &Object, text: &str) -> Result<Join, Refusal> {
+    if text != CLAIM {
+        return Err(Refusal::new(Reason::InvalidParams, format!("a claim's message has the text `{CLAIM}`")));
+    }
+    let field = |name| params.typed::<Value>(name).ok().flatten().filter(|value| value != "");
+    let route = match (field("relay"), field("enc_pub"), field("url")) {
+        (Some(relay), Some(enc_pub), _) => json!({"relay": relay, "enc_pub": enc_pub}),
+        (_, _, Some(url)) => json!({"url": url}),
+        _ => Value::Null,
+    };
+    json::decode(&json!({"invite": field("nonce"), "name": field("name"), "route": route}))
+        .map_err(|error| Refusal::new(Reason::InvalidParams, error.to_string()))
+}

@@ -1,0 +1,65 @@
+//! `POST` to a room's URL: one JSON-RPC request, answered with the room's signed reply.
+
+use actix_web::{HttpRequest, HttpResponse, web};
+use roomhub_protocol::message::reply;
+use roomhub_protocol::message::rpc::{self, Dialect, Request};
+use roomhub_protocol::room::card;
+use roomhub_protocol::{Did, Identity, Refusal};
+use serde_json::value::RawValue;
+
+use super::addresses::Client;
+use super::intake::Message;
+use super::{Gateway, routes};
+use crate::clock;
+use crate::http::{self, Problem};
+use crate::room::no_such_room;
+
+pub(super) async fn post(
+    gateway: web::Data<Gateway>,
+    request: HttpRequest,
+    payload: web::Payload,
+) -> Result<HttpResponse, Problem> {
+    let (room, client) = (routes::room_in(&request)?, gateway.addresses.client(request.head()));
+    let body = http::body(payload).await.inspect_err(|_| gateway.addresses.charge(client))?;
+    match Request::parse(&body) {
+        Ok(call) => answer(&gateway, client, room, &call).await,
+        Err(not_json) => {
+            gateway.addresses.spend(client)?;
+            gateway.supervisor.identity(room).await?.ok_or_else(no_such_room)?;
+            Err(Problem::bad_request(not_json))
+        }
+    }
+}
+
+async fn answer(gateway: &Gateway, client: Client, room: Did, call: &Request<'_>) -> Result<HttpResponse, Problem> {
+    let message = Message::parse(call);
+    let payer =
+        gateway.payer(client, room, message.as_ref().ok().and_then(|message| message.incoming.claimed_sender()));
+    let identity = async { gateway.addresses.check(payer).map(|()| gateway.supervisor.identity(room))?.await };
+    let verdict = match (identity.await, message) {
+        (Ok(None), _) => {
+            gateway.addresses.charge(payer);
+            return Err(no_such_room().into());
+        }
+        (Ok(Some(identity)), Ok(message)) => signed_reply(gateway, &identity, &message, call.dialect()).await,
+        (Err(refusal), _) | (_, Err(refusal)) => Err(refusal),
+    };
+    let verdict = verdict.map_err(|refusal| {
+        gateway.note_refusal(payer, &refusal);
+        match refusal.data.contains_key("accepts") {
+            true => refusal.with("accepts", [card::recipe(&gateway.supervisor.origin, room)]),
+            false => refusal,
+        }
+    });
+    Ok(http::json(rpc::response(call.id, call.dialect(), verdict)))
+}
+
+async fn signed_reply(
+    gateway: &Gateway,
+    room: &Identity,
+    message: &Message<'_>,
+    dialect: Dialect,
+) -> Result<Box<RawValue>, Refusal> {
+    let (envelope, outcome) = gateway.admit(room.did(), message, None).await?;
+    Ok(reply::sign(room, &envelope, &message.incoming.sig, outcome.await?.get(), dialect, clock::now_seconds()))
+}

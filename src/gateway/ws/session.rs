@@ -1,0 +1,191 @@
+//! What each JSON-RPC call on a WebSocket does.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::{self, AbortHandle, LocalBoxStream};
+use futures_util::{FutureExt as _, StreamExt as _};
+use roomhub_protocol::keys::random_hex;
+use roomhub_protocol::message::rpc::{self, Dialect, Request};
+use roomhub_protocol::message::session::{self, Challenge, Login, Subscribe, Subscribed, Unsubscribe};
+use roomhub_protocol::{Did, Reason, Refusal, json};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use url::{Host, Url};
+
+use crate::clock;
+use crate::delivery::{subscription, text_frame};
+use crate::gateway::Gateway;
+use crate::gateway::addresses::Client;
+use crate::gateway::intake::Message;
+use crate::room::no_such_room;
+
+/// How many of a connection's readers may take a page from the store at once.
+const CATCH_UPS_AT_ONCE: usize = 2;
+
+pub(super) struct Session {
+    pub gateway: Arc<Gateway>,
+    pub client: Client,
+    challenge: String,
+    did: Cell<Option<Did>>,
+    subscriptions: RefCell<HashMap<Did, AbortHandle>>,
+    gate: Arc<Semaphore>,
+}
+
+/// What a call leaves for the connection to do. Each has the frame that answers it, now or later.
+pub(super) enum Handled {
+    Answered(Bytes),
+    Later(LocalBoxFuture<'static, Bytes>),
+    /// With the root DID and the key that signed, if that was a delegate.
+    LoggedIn(Bytes, Option<Box<(Did, Did)>>),
+    Subscribed(Bytes, LocalBoxStream<'static, Bytes>),
+}
+
+fn answer(id: Option<&RawValue>, result: impl Serialize) -> Bytes {
+    text_frame(&rpc::response(id, Dialect::V03, Ok(result)))
+}
+
+impl Session {
+    pub(super) fn new(gateway: Arc<Gateway>, client: Client) -> Rc<Self> {
+        let (did, subscriptions) = Default::default();
+        let gate = Arc::new(Semaphore::new(CATCH_UPS_AT_ONCE));
+        Rc::new(Self { gateway, client, challenge: random_hex::<16>(), did, subscriptions, gate })
+    }
+
+    pub(super) fn greeting(&self) -> Bytes {
+        text_frame(&rpc::notification(session::CHALLENGE, Challenge { challenge: self.challenge.clone() }))
+    }
+
+    /// The connection finishes one of these before it starts the next, which is what keeps its calls in order.
+    pub(super) async fn handle(self: Rc<Self>, text: Bytes) -> Handled {
+        let call = match Request::parse(&text) {
+            Ok(call) => call,
+            Err(error) => {
+                let refusal = Refusal::new(Reason::ParseError, error.to_string());
+                return Handled::Answered(self.refuse(None, Dialect::V03, refusal));
+            }
+        };
+        // All but posting are boxed, so that the common call's future stays small.
+        let handled = match (self.did.get(), call.method.as_ref()) {
+            (None, session::AUTH) => Box::pin(self.log_in(&call)).await,
+            (None, _) => Err(Refusal::new(Reason::Unauthenticated, "log in with `session/auth` first")),
+            (Some(_), session::AUTH) => Err(Refusal::new(Reason::Forbidden, "this connection is already logged in")),
+            (Some(did), session::SUBSCRIBE) => Box::pin(self.subscribe(did, &call)).await,
+            (Some(_), session::UNSUBSCRIBE) => self.unsubscribe(&call),
+            (Some(did), _) => self.send(did, &call).await,
+        };
+        handled.unwrap_or_else(|refusal| Handled::Answered(self.refuse(call.id, call.dialect(), refusal)))
+    }
+
+    fn refuse(&self, id: Option<&RawValue>, dialect: Dialect, refusal: Refusal) -> Bytes {
+        self.gateway.note_refusal(self.client, &refusal);
+        text_frame(&rpc::response(id, dialect, Err::<(), _>(refusal)))
+    }
+
+    async fn log_in(&self, call: &Request<'_>) -> Result<Handled, Refusal> {
+        self.gateway.addresses.check(self.client)?;
+        let login: Login = params(call).map_err(|refusal| Refusal::new(Reason::Unauthenticated, refusal.detail))?;
+        if !self.is_our_origin(&login.origin) {
+            let detail = format!("sign the hub's public origin, which is {}", self.gateway.supervisor.origin);
+            return Err(Refusal::new(Reason::Unauthenticated, detail));
+        }
+        let (offered, signed) = (login.keystate.as_ref().map(json::raw), login.signed_text(&self.challenge));
+        let delegation = self.gateway.keys.verify(login.did, offered.as_deref(), signed.as_bytes(), &login.sig).await?;
+        let expired = || Refusal::new(Reason::BadSignature, "the signing key's `keystate` has run out; renew it");
+        let key = delegation.map(|state| state.delegate(clock::now_seconds()).ok_or_else(expired)).transpose()?;
+        self.did.set(Some(login.did));
+        Ok(Handled::LoggedIn(answer(call.id, json!({})), key.map(|key| Box::new((login.did, key)))))
+    }
+
+    fn is_our_origin(&self, origin: &str) -> bool {
+        let is_loopback_with = |port| {
+            Url::parse(origin).is_ok_and(|url| {
+                let is_loopback = match url.host() {
+                    Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+                    Some(Host::Ipv4(address)) => address.is_loopback(),
+                    Some(Host::Ipv6(address)) => address.is_loopback(),
+                    None => false,
+                };
+                let is_as_dialled = url.scheme() == "http" && url.origin().ascii_serialization() == origin;
+                is_loopback && is_as_dialled && url.port_or_known_default() == Some(port)
+            })
+        };
+        origin == self.gateway.supervisor.origin || self.gateway.loopback_port.is_some_and(is_loopback_with)
+    }
+
+    async fn subscribe(&self, did: Did, call: &Request<'_>) -> Result<Handled, Refusal> {
+        let Subscribe { room, after, form } = params(call)?;
+        self.check_room_for(room)?;
+        self.check_budget(did, room)?;
+        let (reader, after) = self.gateway.supervisor.subscribe(room, did, after, self.gate.clone()).await?;
+
+        let (frames, handle) = stream::abortable(subscription(reader, form.unwrap_or_default()));
+        if let Some(earlier) = self.subscriptions.borrow_mut().insert(room, handle.clone()) {
+            earlier.abort();
+        }
+        // A subscription that ends by itself frees its place too.
+        let free_place = stream::poll_fn(move |_| {
+            handle.abort();
+            Poll::Ready(None)
+        });
+        Ok(Handled::Subscribed(answer(call.id, Subscribed { after }), frames.chain(free_place).boxed_local()))
+    }
+
+    /// Logging in proves nothing, as identities are free. Being a member of `room` does.
+    fn check_budget(&self, did: Did, room: Did) -> Result<(), Refusal> {
+        self.gateway
+            .addresses
+            .check(self.client)
+            .or_else(|spent| self.gateway.is_member(room, did).then_some(()).ok_or(spent))
+    }
+
+    fn check_room_for(&self, room: Did) -> Result<(), Refusal> {
+        let (mut subscriptions, most) = (self.subscriptions.borrow_mut(), self.gateway.max_subscriptions);
+        if subscriptions.len() >= most {
+            subscriptions.retain(|_, handle| !handle.is_aborted());
+        }
+        if subscriptions.len() >= most && !subscriptions.contains_key(&room) {
+            let detail = format!("a connection may have {most} subscriptions; end one, or open another connection");
+            return Err(Refusal::new(Reason::Overloaded, detail).retry_in(std::time::Duration::from_secs(60)));
+        }
+        Ok(())
+    }
+
+    fn unsubscribe(&self, call: &Request) -> Result<Handled, Refusal> {
+        let Unsubscribe { room } = params(call)?;
+        if let Some(handle) = self.subscriptions.borrow_mut().remove(&room) {
+            handle.abort();
+        }
+        Ok(Handled::Answered(answer(call.id, json!({}))))
+    }
+
+    async fn send(self: &Rc<Self>, did: Did, call: &Request<'_>) -> Result<Handled, Refusal> {
+        let message = Message::parse(call)?;
+        let room = message.incoming.to.ok_or_else(no_such_room)?;
+        if message.incoming.claimed_sender() != Some(did) {
+            return Err(Refusal::new(Reason::Forbidden, "`from` must be the DID that this connection logged in as"));
+        }
+        self.check_budget(did, room)?;
+        let (_, outcome) = self.gateway.admit(room, &message, Some(self.gate.clone())).await?;
+
+        let (session, id, dialect) = (self.clone(), call.id.map(RawValue::to_owned), call.dialect());
+        let answered = outcome.map(move |verdict| match verdict {
+            Ok(outcome) => answer(id.as_deref(), outcome),
+            Err(refusal) => session.refuse(id.as_deref(), dialect, refusal),
+        });
+        Ok(Handled::Later(answered.boxed_local()))
+    }
+}
+
+fn params<T: DeserializeOwned>(call: &Request) -> Result<T, Refusal> {
+    let params = call.params.and_then(|params| serde_json::from_str::<Value>(params.get()).ok());
+    json::decode(&params.unwrap_or_default()).map_err(|error| Refusal::new(Reason::InvalidParams, error.to_string()))
+}

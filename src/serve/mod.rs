@@ -1,0 +1,131 @@
+//! `roomhub serve`: puts the hub together, runs it, and takes it down in order.
+
+mod data_dir;
+
+use std::io::Write as _;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Arbiter, System};
+use anyhow::Context as _;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+
+use self::data_dir::DataDir;
+use crate::config::{Config, DEFAULT_DATA_DIR, ServeArgs};
+use crate::delivery::push::Push;
+use crate::gateway::Gateway;
+use crate::room::Services;
+use crate::store::Store;
+use crate::supervisor::Supervisor;
+use crate::{admin, jobs, telemetry};
+
+/// How long each step of stopping may take.
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
+
+/// Serves until SIGTERM or SIGINT.
+pub(crate) fn run(args: ServeArgs, json: bool) -> anyhow::Result<()> {
+    let config = Config::load(args)?;
+    telemetry::install_logging();
+    // Each member has a connection, and the usual soft limit is 1,024.
+    let files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files }).ok();
+    System::new().block_on(serve(config, json))
+}
+
+async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
+    let metrics = telemetry::install_metrics()?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let data = DataDir::open(&config)?;
+    let (members, operators) = (listen(config.listen, "--listen")?, listen(config.admin_listen, "--admin-listen")?);
+    let (store, committer) = Store::open(data.location(), config.database_pool, data.master_key()?).await?;
+    let origin = config.public_url.clone().unwrap_or(local_url(&members)?);
+    let admin_url = local_url(&operators)?;
+    let admin_token = data.admin_token(&admin_url)?;
+
+    // Connections, rooms and the group commit share these threads, so that on one core nothing crosses a thread.
+    let arbiters: Vec<_> = (0..std::thread::available_parallelism()?.get()).map(|_| Arbiter::new().handle()).collect();
+    arbiters[0].spawn_fn(|| drop(actix::spawn(committer)));
+    let push = Arc::new(Push::new(config.allow_route_net.clone(), config.push_proxy.clone()));
+    let idle = Duration::from_secs(config.room_idle_seconds.into());
+    let services = Services { store: store.clone(), push: push.clone(), idle };
+    let supervisor = Supervisor::new(services, config.limits(), origin.clone(), arbiters.clone());
+    let gateway = Gateway::new(supervisor.clone(), &config, members.local_addr()?.port());
+    let admin = admin::serve(operators.into_std()?, supervisor.clone(), &admin_token, metrics.clone())?;
+    let admin_handle = admin.handle();
+    actix::spawn(admin);
+    announce(&config, &origin, &admin_url, json);
+
+    let sweep = async {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            supervisor.sweep();
+            gateway.sweep();
+            push.sweep();
+            metrics.run_upkeep();
+        }
+    };
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = gateway.accept(members, &arbiters) => {}
+        () = jobs::run(supervisor.clone()) => {}
+        () = sweep => {}
+    }
+
+    tracing::info!("stopping: finishing what was accepted");
+    finish("rooms' writes", supervisor.drain()).await;
+    finish("connections", gateway.close()).await;
+    finish("admin calls", admin_handle.stop(true)).await;
+    finish("rooms", supervisor.stop()).await;
+    finish("the store", store.close()).await;
+    Ok(())
+}
+
+async fn finish(what: &str, step: impl Future<Output = ()>) {
+    if timeout(STOP_PATIENCE, step).await.is_err() {
+        tracing::warn!("stopping without waiting longer for {what}");
+    }
+}
+
+fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // Deep, because every member reconnects at once after a restart.
+        socket.listen(8192)
+    };
+    listen().with_context(|| format!("cannot listen on {address}; stop what is using it, or choose another {flag}"))
+}
+
+/// How a program on this machine reaches `listener`.
+fn local_url(listener: &TcpListener) -> std::io::Result<String> {
+    let mut address = listener.local_addr()?;
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    Ok(format!("http://{address}").trim_end_matches(":80").into())
+}
+
+fn announce(config: &Config, url: &str, admin_url: &str, json: bool) {
+    if config.public_url.is_none() && config.listen.ip().is_unspecified() {
+        tracing::warn!("links and logins work only from this machine until --public-url names the hub's address");
+    }
+    let text = if json {
+        serde_json::json!({"url": url, "admin_url": admin_url}).to_string()
+    } else {
+        let quoted = config.data_dir.to_string_lossy().replace('\'', r"'\''");
+        let data_dir = if quoted == DEFAULT_DATA_DIR { String::new() } else { format!(" --data-dir '{quoted}'") };
+        let program = std::env::args().next().unwrap_or_else(|| "roomhub".into());
+        format!(
+            "Members: {url}\nAdmin:   {admin_url}\n\nNext, in another terminal, make a room:\n  {program} admin{data_dir} rooms create standup"
+        )
+    };
+    // A hub whose output is closed should serve all the same.
+    writeln!(std::io::stdout(), "{text}").ok();
+}
