@@ -1,0 +1,220 @@
+//! Runs the `loadtest` program, small and briefly, against real servers.
+
+#![cfg(test)]
+
+use std::fs;
+use std::io::{BufRead as _, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+const SMALL: &str = "--rooms 2 --members 4 --senders 2 --warm-up 50ms --duration 200ms";
+const TOKEN: &str = "a-token-that-only-these-tests-know";
+
+/// The hub is another package's program, which `cargo test --workspace` builds beside ours.
+fn hub_binary() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_loadtest")).with_file_name("roomhub")
+}
+
+fn loadtest(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_loadtest"));
+    command.args(arguments.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn report(arguments: &str) -> Value {
+    let output = loadtest(arguments).arg("--json").output().unwrap();
+    assert!(output.status.success(), "{arguments}: {output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn complaint(output: Output) -> String {
+    assert!(!output.status.success(), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn median(report: &Value, subject: usize, figure: &str) -> f64 {
+    report["subjects"][subject]["median"][figure].as_f64().unwrap_or_else(|| panic!("no {figure} in {report:#}"))
+}
+
+/// Asserts that the subject's posts each reached `readers` members, and that some were verified in full.
+fn assert_delivered(report: &Value, subject: usize, readers: f64) {
+    let each = median(report, subject, "deliveries_per_second") / median(report, subject, "posts_per_second");
+    assert!((each - readers).abs() < 1e-6, "{report:#}");
+    assert!(report["subjects"][subject]["runs"][0]["check"]["verified"].as_u64() > Some(0), "{report:#}");
+}
+
+fn wait_until(what: &str, condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(120), "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A child that does not outlive a failing test.
+struct Guarded(Child);
+
+impl Guarded {
+    fn signal(&mut self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        assert!(!self.0.wait().unwrap().success());
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+/// A hub with its default limits, as an operator would have one.
+struct RunningHub {
+    addresses: Value,
+    _process: Guarded,
+    _data: TempDir,
+}
+
+impl RunningHub {
+    fn start() -> Self {
+        let data = TempDir::new().unwrap();
+        let mut command = Command::new(hub_binary());
+        command.args(["serve", "--json", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", "--data-dir"]);
+        command.arg(data.path()).env_remove("ROOMHUB_DATABASE_URL").env("ROOMHUB_ADMIN_TOKEN", TOKEN);
+        let mut process = Guarded(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let line = BufReader::new(process.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        Self { addresses: serde_json::from_str(&line).unwrap(), _process: process, _data: data }
+    }
+
+    fn address(&self, key: &str) -> &str {
+        self.addresses[key].as_str().unwrap()
+    }
+
+    fn flags(&self, token: &str) -> String {
+        format!("--url {}/ --admin-url {} --admin-token {token}", self.address("url"), self.address("admin_url"))
+    }
+
+    #[tokio::main(flavor = "current_thread")]
+    async fn rooms(&self) -> usize {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let answer = client.get(format!("{}/v1/rooms", self.address("admin_url"))).bearer_auth(TOKEN).send().await;
+        answer.unwrap().json::<Value>().await.unwrap()["items"].as_array().unwrap().len()
+    }
+}
+
+#[test]
+fn each_form_reaches_its_readers() {
+    for (form, readers) in [("log", 4.0), ("envelope", 3.0), ("push", 3.0), ("sealed", 3.0)] {
+        let report = report(&format!("run {SMALL} --form {form}"));
+        assert_delivered(&report, 0, readers);
+        assert!(median(&report, 0, "cpu_per_delivery_us") > 0.0);
+    }
+}
+
+#[test]
+fn a_fixed_rate_sends_its_number_of_posts() {
+    let report = report(&format!("run {SMALL} --rate 100"));
+    assert_eq!(report["subjects"][0]["runs"][0]["check"]["checked"], (5 + 20) * 4);
+}
+
+#[test]
+fn hanging_endpoints_are_compared_with_none() {
+    let report = report(&format!("run {SMALL} --form push --rate 20 --hanging 2"));
+    assert_delivered(&report, 0, 2.0);
+    assert_delivered(&report, 1, 3.0);
+    assert!(report["subjects"][1]["ratio"]["latency_p99_ms"].is_f64());
+}
+
+#[test]
+fn the_idle_workload_bursts_through_every_connection() {
+    let report = report("run W3 --rooms 2 --members 3 --idle 50ms");
+    assert_eq!(report["subjects"][0]["runs"][0]["check"]["checked"], 2 * 3 * 3);
+    assert!(median(&report, 0, "rested_per_connection_kb") > 0.0);
+}
+
+#[test]
+fn joins_and_stored_rooms_compare_two_cases() {
+    let joins = report("joins --sizes 40,10 --joins 5 --repeat 1");
+    assert!(joins["subjects"][1]["ratio"]["cpu_per_join_us"].as_f64() > Some(0.0), "{joins:#}");
+    let stored = report("stored-rooms --rooms 20 --awake 5,100 --repeat 1");
+    assert!(stored["subjects"][1]["ratio"]["start_ms"].as_f64() > Some(0.0), "{stored:#}");
+    assert!(median(&stored, 0, "memory_20_awake_mb") > median(&stored, 0, "memory_mb"));
+}
+
+#[test]
+fn a_running_hub_is_left_without_our_rooms() {
+    let hub = RunningHub::start();
+    assert_delivered(&report(&format!("run {SMALL} {}", hub.flags(TOKEN))), 0, 4.0);
+    assert_eq!(hub.rooms(), 0);
+
+    let mut interrupted =
+        Guarded(loadtest(&format!("run --members 2 --rate 1 --duration 5m {}", hub.flags(TOKEN))).spawn().unwrap());
+    wait_until("the room is made", || hub.rooms() == 1);
+    interrupted.signal(Signal::INT);
+    assert_eq!(hub.rooms(), 0);
+
+    assert!(complaint(loadtest(&format!("run {}", hub.flags("wrong"))).output().unwrap()).contains("401"));
+}
+
+#[test]
+fn a_started_hub_ends_with_the_tool() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let scratch = TempDir::new().unwrap();
+        let names_scratch =
+            |command: Vec<u8>| String::from_utf8_lossy(&command).contains(scratch.path().to_str().unwrap());
+        let hub_runs = || {
+            let mut processes = fs::read_dir("/proc").unwrap().flatten();
+            processes.any(|process| fs::read(process.path().join("cmdline")).is_ok_and(names_scratch))
+        };
+        let mut tool =
+            Guarded(loadtest("run --members 2 --rate 1 --duration 5m").env("TMPDIR", scratch.path()).spawn().unwrap());
+        wait_until("the hub runs", hub_runs);
+        tool.signal(signal);
+        wait_until("the hub has ended", || !hub_runs());
+        assert!(signal == Signal::KILL || fs::read_dir(scratch.path()).unwrap().next().is_none());
+    }
+}
+
+#[test]
+fn what_cannot_run_is_refused_with_its_cause() {
+    for (arguments, cause) in [
+        ("run --members 3 --senders 4", "--senders"),
+        ("run --hanging 1", "--form push"),
+        ("run --text-bytes 70000", "--text-bytes"),
+        ("run w3 --duration 1", "--idle"),
+        ("run --hub-binary /nowhere/roomhub", "no hub at /nowhere/roomhub"),
+        ("run --hub-arg=--database-url=nonsense", "roomhub ended"),
+        ("run --systems nats --nats-server /nowhere/nats", "cannot run /nowhere/nats"),
+    ] {
+        let complaint = complaint(loadtest(arguments).output().unwrap());
+        assert!(complaint.contains(cause) && complaint.lines().count() == 1, "{arguments}: {complaint}");
+    }
+}
+
+#[test]
+fn floors_gives_each_operation() {
+    let report = report("floors --repeat 1");
+    assert!(["sign_us", "verify_us", "agree_us", "seal_us"].iter().all(|figure| median(&report, 0, figure) > 0.0));
+}
+
+#[test]
+#[ignore = "needs nats-server in PATH"]
+fn both_peers_carry_the_same_load() {
+    let report = report(&format!("run {SMALL} --systems nats,jetstream"));
+    assert_delivered(&report, 0, 4.0);
+    assert_delivered(&report, 1, 4.0);
+}
+
+#[test]
+#[ignore = "needs Postgres's initdb and postgres"]
+fn a_throw_away_postgres_is_counted_with_the_hub() {
+    let report = report(&format!("run {SMALL} --postgres"));
+    assert_delivered(&report, 0, 4.0);
+    let database = median(&report, 0, "database_cpu_per_post_us");
+    assert!(0.0 < database && database < median(&report, 0, "cpu_per_post_us"), "{report:#}");
+}
