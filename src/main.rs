@@ -9,6 +9,8 @@ mod cli;
 mod clock;
 mod config;
 mod delivery;
+#[cfg(test)]
+mod fixtures;
 mod gateway;
 mod http;
 mod jobs;

@@ -1,7 +1,7 @@
 //! What a room is asked and what it answers. Both are plain data, and name who asks.
 
 use roomhub_protocol::room::Name;
-use roomhub_protocol::room::entry::Draft;
+use roomhub_protocol::room::entry::{Body, Draft, Entry};
 use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind};
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
@@ -91,6 +91,14 @@ pub(crate) enum Answer {
         id: String,
         code: String,
     },
+}
+
+impl StoredPost {
+    /// The post that `line` is, if it is one.
+    pub(crate) fn read(line: &str) -> Option<Self> {
+        let Body::Post(post) = Entry::parse(line).ok()?.body else { return None };
+        Some(Self { author: post.from, digest: Hash::of(line) })
+    }
 }
 
 impl Command {

@@ -111,7 +111,9 @@ impl Committer {
                 METRICS.commit_failures.increment(1);
                 tracing::warn!(%error, writes = batch.len(), "a commit failed");
                 // Closing the connection also rolls back whatever it had begun.
-                self.db.take().map(Connection::discard);
+                if let Some(db) = self.db.take() {
+                    db.discard();
+                }
             }
         }
         result

@@ -106,8 +106,8 @@ macro_rules! query {
 impl Connection {
     pub(super) async fn execute(&mut self, sql: Sql) -> Result<(), StoreError> {
         match self {
-            Self::Postgres(db) => drop(query!(sql).execute(&mut **db).await?),
-            Self::Sqlite(db) => drop(query!(sql).execute(&mut **db).await?),
+            Self::Postgres(db) => _ = query!(sql).execute(&mut **db).await?,
+            Self::Sqlite(db) => _ = query!(sql).execute(&mut **db).await?,
         }
         Ok(())
     }
@@ -231,7 +231,7 @@ pub(super) use columns;
 
 columns!(Flag(bool): bool => |flag| *flag, |stored| Some(stored));
 columns!(Integer(i64): u64, u32, usize =>
-    |number| (*number as u64).try_into().unwrap_or(i64::MAX), |stored| stored.try_into().ok());
+    |number| i64::try_from(*number as u128).unwrap_or(i64::MAX), |stored| stored.try_into().ok());
 columns!(Bytes(Vec<u8>): Vec<u8> => |bytes| bytes.clone(), |stored| Some(stored));
 columns!(Bytes(Vec<u8>): Hash => |hash| hash.0.to_vec(), |stored| stored.try_into().ok().map(Hash));
 columns!(Text(String): String, Bounded<128>, Bounded<1024>, Did, By =>

@@ -6,6 +6,8 @@
 
 mod keeper;
 mod request;
+#[cfg(test)]
+mod tests;
 
 use std::hash::BuildHasher as _;
 use std::sync::{Arc, OnceLock};

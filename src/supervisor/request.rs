@@ -5,11 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use roomhub_protocol::message::session::EndReason;
-use roomhub_protocol::room::entry::{Body, Entry};
 use roomhub_protocol::room::invite;
 use roomhub_protocol::room::op::{Join, Op, Read};
 use roomhub_protocol::room::outcome::Invited;
-use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::route::Route;
 use roomhub_protocol::{Did, Refusal, json};
 use serde_json::value::RawValue;
@@ -37,7 +35,7 @@ impl Supervisor {
         let (mut target, mut route_fault) = (None, None);
         match &op {
             Op::Redact { seq } => {
-                target = self.services.store.line(room, seq.get()).await?.as_deref().and_then(post_in)
+                target = self.services.store.line(room, seq.get()).await?.as_deref().and_then(StoredPost::read)
             }
             Op::Route { route } | Op::Join(Join { route, .. }) => route_fault = self.route_fault(route).await,
             _ => {}
@@ -118,9 +116,4 @@ impl Supervisor {
             Err(Stop::Ended(_)) => Err(unavailable()),
         }
     }
-}
-
-fn post_in(line: &str) -> Option<StoredPost> {
-    let Body::Post(post) = Entry::parse(line).ok()?.body else { return None };
-    Some(StoredPost { author: post.from, digest: Hash::of(line) })
 }
