@@ -25,17 +25,20 @@ impl Client {
     /// Fetches and verifies the card behind an invite link or a room's URL. This spends no invite.
     pub async fn look_up(&self, link: &str) -> Result<Door, Error> {
         match link.parse()? {
-            Link::Invite { hub, code } => self.look_up_invite(&hub, code).await,
+            Link::Invite { hub, code } => self.look_up_invite(&hub, &code).await,
             Link::Room(address) => self.look_up_room(&address).await,
         }
     }
 
-    async fn look_up_invite(&self, hub: &Origin, code: String) -> Result<Door, Error> {
-        let signed: Value = self.get(hub, &invite::link("", &code), &[]).await?.ok_or(Error::InviteGone)?;
+    async fn look_up_invite(&self, hub: &Origin, code: &str) -> Result<Door, Error> {
+        let signed: Value = self.get(hub, &invite::link("", code), &[]).await?.ok_or(Error::InviteGone)?;
         match InviteCard::verify(&signed, now()) {
-            Ok(card) if card.nonce == code => {
-                Ok(Door { address: address_in_card(hub, card.did, &card.url)?, name: card.name, invite: Some(code) })
-            }
+            // A link may have been retyped in capitals.
+            Ok(card) if card.nonce.eq_ignore_ascii_case(code) => Ok(Door {
+                address: address_in_card(hub, card.did, &card.url)?,
+                name: card.name,
+                invite: Some(card.nonce),
+            }),
             Err(RecordError::Expired) => Err(Error::InviteGone),
             _ => Err(Breach::Card.into()),
         }

@@ -43,7 +43,7 @@ pub enum Error {
         cause: String,
     },
     /// A connection broke or went silent, or a proxy answered for the hub.
-    #[error("lost the connection to {hub} ({cause}); try again")]
+    #[error("lost the connection to {hub} ({cause}); check the network and the hub")]
     Interrupted {
         /// Who was dialled.
         hub: Origin,
@@ -140,6 +140,15 @@ impl Error {
     /// Whether the request may have taken effect in spite of this.
     pub(crate) fn leaves_doubt(&self) -> bool {
         matches!(self, Self::Interrupted { .. }) || self.reason() == Some(Reason::Unavailable)
+    }
+
+    /// Whether this says more than that an attempt did not get through.
+    pub(crate) fn is_conclusive(&self) -> bool {
+        match self {
+            Self::Refused(refusal) => refusal.retry_after().is_none(),
+            Self::NoSuchRoom(_) | Self::Untrusted(_) => true,
+            _ => false,
+        }
     }
 
     pub(crate) fn unexpected(hub: &Origin, what: impl ToString) -> Self {

@@ -119,19 +119,27 @@ impl Follower {
             Heard::Notification { method, params } if method == session::ENDED => {
                 return match decode(hub, params.get())? {
                     Ended { first_seq: Some(first_seq), .. } => Err(Error::Pruned { first_seq }),
-                    Ended { reason, .. } => Ok(Some(Update::Ended(reason))),
+                    Ended { reason, .. } => {
+                        check_for_hidden_posts(&self.room, cursor).await.map(|()| Some(Update::Ended(reason)))
+                    }
                 };
             }
-            // Pages do not say where the log ends, but a read does, and fails if it ends with a post hidden.
-            Heard::Heartbeat if cursor.verify_end().is_err() => {
-                if let Err(breach @ Error::Untrusted(_)) = self.room.read(&mut cursor.clone(), None, None).await {
-                    return Err(breach);
-                }
-            }
-            Heard::Heartbeat | Heard::Notification { .. } => {}
+            Heard::Heartbeat => check_for_hidden_posts(&self.room, cursor).await?,
+            Heard::Notification { .. } => {}
         }
         self.state = State::Live(socket);
         Ok(None)
+    }
+}
+
+/// Pages do not say where the log ends. A read does, and fails if it ends with an erasure unexplained.
+async fn check_for_hidden_posts(room: &Room, cursor: &Cursor) -> Result<(), Error> {
+    if cursor.verify_end().is_ok() {
+        return Ok(());
+    }
+    match room.read(&mut cursor.clone(), None, None).await {
+        Err(breach @ Error::Untrusted(_)) => Err(breach),
+        _ => Ok(()),
     }
 }
 

@@ -78,7 +78,7 @@ impl Room {
             may_have_arrived |= error.leaves_doubt();
             match attempts.pause_after(error).await {
                 Ok(()) => {}
-                Err(last) if may_have_arrived && last.retry_after().is_some() => {
+                Err(last) if may_have_arrived && !last.is_conclusive() => {
                     return Err(Error::Unconfirmed { message_id: message_id.into(), last: last.into() });
                 }
                 Err(last) => return Err(last),

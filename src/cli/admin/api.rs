@@ -65,8 +65,16 @@ impl Api {
         if status == StatusCode::UNAUTHORIZED {
             bail!("{origin} refused the admin token; set ROOMHUB_ADMIN_TOKEN to the one that the hub runs with");
         }
+        // The members' port is the likely mistake, and its 404s look like the admin API's.
+        if status == StatusCode::NOT_FOUND && !self.has_health_check().await? {
+            return Err(not_the_api());
+        }
         let Problem { detail, reason } = serde_json::from_slice(&body).map_err(|_| not_the_api())?;
         bail!("the hub refused: {detail} ({})", reason.unwrap_or_else(|| status.to_string()))
+    }
+
+    async fn has_health_check(&self) -> Result<bool> {
+        Ok(self.http.send(self.request(Method::GET, "/healthz")).await?.status() != StatusCode::NOT_FOUND)
     }
 
     pub(super) async fn rooms(&self) -> Result<Vec<RoomInfo>> {
