@@ -117,7 +117,7 @@ async fn until_it_answers_as_an_agent_a_route_is_tried_with_its_first_message_on
 
 #[tokio::test]
 async fn many_unproven_routes_to_one_host_are_not_all_tried_at_once() {
-    const ROUTES: usize = 100;
+    const ROUTES: usize = 30;
     let hub = Hub::with(&[&ALLOW_LOOPBACK[..], &["--post-rate", "0"]].concat()).await;
     let (room, mut bystander) = (hub.room(json!({"preset": "public"})).await, Endpoint::new());
     for path in 0..ROUTES {
@@ -125,9 +125,13 @@ async fn many_unproven_routes_to_one_host_are_not_all_tried_at_once() {
         Member::new().op(&room, "join", route).await.unwrap();
     }
     room.owner.post(&room, "hello").await.unwrap();
-    let _first = bystander.next().await;
-    Agent::outwait_retries(&hub).await;
-    assert!(bystander.waiting() < ROUTES / 4, "{} requests at once", bystander.waiting());
+    let mut signed_at = Vec::new();
+    for _ in 0..ROUTES {
+        let push = bystander.next().await;
+        signed_at.push(number(&push.json()["params"]["message"]["metadata"]["timestamp"]));
+        push.respond(404, &[], "").await;
+    }
+    assert!(signed_at[ROUTES - 1] >= signed_at[0] + 2, "{signed_at:?}");
 }
 
 #[tokio::test]

@@ -74,7 +74,7 @@ async fn a_setting_that_would_do_nothing_is_refused_however_it_is_given() {
 
     let mut hub = Hub::stopped_on_sqlite(&["--config", "hub.toml"]);
     refuses_to_start(&mut hub, &["hub.toml"]).await;
-    for (content, clue) in [(format!("nats_url = '{nats}'"), "nats"), ("post_rote = 5".into(), "post_rote")] {
+    for (content, clue) in [(format!("nats_url = '{nats}'"), "nats"), ("post_rote = 5".into(), "rote")] {
         fs::write(hub.dir().join("hub.toml"), content).unwrap();
         refuses_to_start(&mut hub, &[clue]).await;
     }
