@@ -2,6 +2,8 @@
 
 use futures_util::SinkExt as _;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
+use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Message as Frame;
 
 use crate::support::*;
@@ -68,6 +70,21 @@ async fn a_body_is_at_most_one_mebibyte() {
     verdict(session.receive().await.unwrap()).unwrap();
     session.socket.send(Frame::text(padded(&message, MIB + 1))).await.unwrap();
     assert_eq!(session.closed().await, Some(1009));
+}
+
+#[tokio::test]
+async fn a_body_that_announces_no_length_has_the_same_limit() {
+    let hub = Hub::start().await;
+    let room = hub.room(json!({})).await;
+    for (size, status) in [(MIB + 1, "413"), (MIB, "200")] {
+        let body = padded(&room.owner.message(&room, "hello"), size);
+        let head = format!("POST /rooms/{} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n", room.id);
+        let mut stream = TcpStream::connect(hub.url.trim_start_matches("http://")).await.unwrap();
+        stream.write_all(format!("{head}\r\n{size:x}\r\n{body}\r\n0\r\n\r\n").as_bytes()).await.unwrap();
+        let line = within_deadline("a status", BufReader::new(stream).lines().next_line()).await.unwrap().unwrap();
+        assert_eq!(line.split(' ').nth(1), Some(status));
+    }
+    assert_eq!(room.log().await.texts(), ["hello"]);
 }
 
 #[tokio::test]

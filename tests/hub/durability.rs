@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt as _, stream};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -89,12 +90,16 @@ async fn sigterm_answers_all_that_it_stores_and_tells_connections_to_come_back()
     let mut hub = Hub::unlimited().await;
     let room = hub.room(json!({})).await;
     let mut idle = Session::following(&hub, &room.owner, &room, json!({})).await;
+    let quiet = hub.room(json!({})).await;
+    let mut waiter = Session::of(&hub, &quiet.owner).await;
+    waiter.start_waiting_read(&quiet.owner, &quiet, quiet.log().await.seq()).await;
     let mut busy = Session::of(&hub, &room.owner).await;
     let asked = busy.post_all(&room.owner, &room, &["in flight"; 300]).await;
     busy.answer(asked[0]).await.unwrap();
 
-    let (status, busy_code, idle_code) = tokio::join!(hub.terminate(), busy.closed(), idle.closed());
-    assert_eq!((status.code(), busy_code, idle_code), (Some(0), Some(1012), Some(1012)));
+    let (status, codes) = tokio::join!(hub.terminate(), join_all([busy.closed(), idle.closed(), waiter.closed()]));
+    assert_eq!((status.code(), codes), (Some(0), vec![Some(1012); 3]));
+    assert_eq!(waiter.unclaimed().count(), 1, "a waiting read is answered");
     hub.run().await;
     let acknowledged = 1 + busy.unclaimed().filter(|(_, answer)| answer.is_ok()).count();
     assert_eq!(room.log().await.texts().len(), acknowledged);
@@ -132,6 +137,47 @@ async fn readers_that_stop_reading_hold_up_nobody_cost_little_and_miss_nothing()
     for seq in places {
         assert_eq!(stalled[0].notified("message/send").await["message"]["metadata"]["group"]["seq"], seq);
     }
+}
+
+#[tokio::test]
+async fn nobody_hears_of_a_post_before_it_is_stored() {
+    let hub = Hub::unlimited().await;
+    let room = hub.room(json!({})).await;
+    let mut session = Session::following(&hub, &room.owner, &room, json!({})).await;
+    let (last, message) = (room.log().await.seq(), room.owner.message(&room, "never stored"));
+    let _stalled = hub.store.stall().await;
+    let read = room.owner.operation(&room, "read", json!({"after": last}));
+    let mut asked = Vec::new();
+    for request in [&message, &message, &read] {
+        asked.push(session.ask("message/send", json!({"message": request.json()})).await);
+    }
+
+    for id in &asked[..2] {
+        session.answer(*id).await.refused("unavailable");
+    }
+    match session.answer(asked[2]).await {
+        Ok(page) => assert_eq!(page["entries"], json!([])),
+        refusal => drop(refusal.refused("unavailable")),
+    }
+    assert!(session.unread.is_empty());
+}
+
+#[tokio::test]
+async fn what_piles_up_behind_a_stalled_store_is_refused_as_overload() {
+    let hub = Hub::unlimited().await;
+    let room = hub.room(json!({})).await;
+    let bulk = "x".repeat(65_000);
+    let stalled = hub.store.stall().await;
+    let heavy_post = async |_| room.send(&room.owner.message(&room, &bulk).with(json!({"bulk": bulk}))).await;
+    let answers = stream::iter(0..2000).map(heavy_post).buffer_unordered(160);
+    let refused_early = answers.any(async |answer| {
+        assert!(matches!(answer.reason(), "overloaded" | "unavailable"), "{answer:?}");
+        answer.reason() == "overloaded"
+    });
+    assert!(refused_early.await);
+
+    drop(stalled);
+    eventually("room for more", async || room.owner.post(&room, "afterwards").await.is_ok()).await;
 }
 
 #[tokio::test]

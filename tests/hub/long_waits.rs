@@ -1,5 +1,8 @@
-//! What takes minutes, hours or days, shown by starting the hub again with its clock set ahead.
+//! What takes minutes, hours or days, mostly shown by starting the hub again with its clock set ahead.
 
+use std::time::Duration;
+
+use futures_util::StreamExt as _;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -11,11 +14,12 @@ const DAY: i64 = 24 * HOUR;
 struct Later {
     hub: Hub,
     ahead: i64,
+    faked_pid: u32,
 }
 
 impl Later {
     async fn start(flags: &[&str]) -> Self {
-        Self { hub: Hub::with(flags).await, ahead: 0 }
+        Self { hub: Hub::with(flags).await, ahead: 0, faked_pid: 0 }
     }
 
     async fn skip(&mut self, seconds: i64) {
@@ -26,12 +30,22 @@ impl Later {
         self.hub.set_env("FAKETIME", format!("+{}", self.ahead));
         self.hub.set_env("FAKETIME_DONT_FAKE_MONOTONIC", 1);
         self.hub.run().await;
+        self.faked_pid = self.hub.pid();
         assert!(!self.hub.log().contains("cannot be preloaded"), "libfaketime is installed");
     }
 
     /// Sends `message` dated by the hub's clock.
     async fn send(&self, room: &Room, message: &Message) -> Verdict {
         room.call(Message { timestamp: now() + self.ahead, ..message.clone() }.request()).await
+    }
+}
+
+impl Drop for Later {
+    /// libfaketime leaves these behind when its process is killed.
+    fn drop(&mut self) {
+        for name in ["faketime_shm", "sem.faketime_sem"] {
+            let _ = std::fs::remove_file(format!("/dev/shm/{name}_{}", self.faked_pid));
+        }
     }
 }
 
@@ -128,4 +142,27 @@ async fn an_ephemeral_room_lasts_an_idle_day_and_waits_an_hour_at_most_for_pushe
     later.send(&idle, &idle.owner.operation(&idle, "members", json!({}))).await.unwrap();
     later.skip(HOUR).await;
     later.hub.until_erased(&idle).await;
+}
+
+#[tokio::test]
+#[ignore = "takes a minute"]
+async fn an_agent_may_think_for_a_minute_and_a_quiet_connection_is_pinged_meanwhile() {
+    let hub = Hub::with(&ALLOW_LOOPBACK).await;
+    let room = hub.room(json!({})).await;
+    let mut agent = Agent::join(&room).await;
+    let mut quiet = Session::of(&hub, &room.owner).await;
+    for text in ["think about it", "next"] {
+        room.owner.post(&room, text).await.unwrap();
+    }
+    let push = agent.endpoint.next().await;
+    let mut pings = 0;
+    let answering_pings = async {
+        while quiet.socket.next().await.unwrap().unwrap().is_ping() {
+            pings += 1;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(61), answering_pings).await.expect_err("only pings come");
+    assert!(pings > 0);
+    push.accept().await;
+    assert_eq!(agent.take().await, "next");
 }

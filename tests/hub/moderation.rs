@@ -126,6 +126,22 @@ async fn a_redacted_post_is_gone_from_store_pages_and_envelopes_and_the_chain_ho
 }
 
 #[tokio::test]
+async fn a_redacted_text_does_not_linger_in_sqlites_files() {
+    let mut hub = Hub::stopped_on_sqlite(&[]);
+    hub.run().await;
+    let room = hub.room(json!({})).await;
+    room.owner.post(&room, "innocent-words").await.unwrap();
+    let seq = room.owner.post(&room, &"a-pasted-password ".repeat(1000)).await.seq();
+    room.owner.op(&room, "redact", json!({"seq": seq})).await.unwrap();
+    hub.terminate().await;
+
+    let files =
+        std::fs::read_dir(hub.data_dir()).unwrap().flat_map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    let on_disk = String::from_utf8_lossy(&files.collect::<Vec<_>>()).into_owned();
+    assert!(on_disk.contains("innocent-words") && !on_disk.contains("a-pasted-password"));
+}
+
+#[tokio::test]
 async fn only_a_post_can_be_redacted() {
     let hub = Hub::start().await;
     let room = hub.room(json!({})).await;

@@ -88,8 +88,12 @@ async fn every_role_against_every_operation() {
     let hub = Hub::unlimited().await;
     for (op, arguments, least) in operations() {
         let least = RANKS.iter().position(|rank| *rank == least).unwrap();
+        let mut stage = Stage::new(&hub).await;
         for (place, rank) in RANKS.into_iter().enumerate() {
-            let stage = Stage::new(&hub).await;
+            // Those who were refused have left the stage as it was.
+            if place > least {
+                stage = Stage::new(&hub).await;
+            }
             let actor = if rank == "stranger" { Member::new() } else { stage.room.add(rank).await };
             let attempt = async || actor.op(&stage.room, op, stage.fill(&arguments)).await;
             if place >= least {

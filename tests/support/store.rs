@@ -55,6 +55,22 @@ impl Store {
         }
     }
 
+    /// Makes every write to the log wait until the result is dropped.
+    pub(crate) async fn stall(&self) -> Box<dyn Send> {
+        match self {
+            Self::Sqlite { file } => {
+                let mut connection = sqlite(file).await;
+                sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut connection).await.unwrap();
+                Box::new(connection)
+            }
+            Self::Postgres { url, .. } => {
+                let mut connection = postgres(url).await;
+                sqlx::raw_sql("BEGIN; LOCK entries IN SHARE MODE").execute(&mut connection).await.unwrap();
+                Box::new(connection)
+            }
+        }
+    }
+
     /// Every row of every table, each as its values' bytes, binary ones perhaps in hex.
     pub(crate) async fn rows(&self) -> Vec<Vec<u8>> {
         match self {
