@@ -1,7 +1,13 @@
 //! Keeps the server and the generator on different cores, so that neither takes time from the other.
 
+use std::fs;
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
+use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use super::usage::from_ticks;
 
 /// Pins the calling thread, and those that it starts, to all but `count` of its cores, and gives those to the server.
 pub(crate) fn set_aside(count: usize) -> Result<CpuSet> {
@@ -19,4 +25,20 @@ pub(crate) fn set_aside(count: usize) -> Result<CpuSet> {
     }
     sched_setaffinity(None, &ours)?;
     Ok(servers)
+}
+
+/// How many cores are set aside for `server`, and how long they have been idle in all. Nothing if it is not pinned.
+pub(crate) fn idle_time(server: u32) -> Option<(u32, Duration)> {
+    let cores = sched_getaffinity(Some(Pid::from_raw(server as i32)?)).ok()?;
+    if cores == sched_getaffinity(None).ok()? {
+        return None;
+    }
+    let idle_ticks = |line: &str| {
+        let mut fields = line.strip_prefix("cpu")?.split(' ').map(str::parse::<u64>);
+        fields.next()?.ok().filter(|core| cores.is_set(*core as usize))?;
+        // After user, nice and system time come idle time and time spent waiting for a disk.
+        Some(fields.skip(3).take(2).flatten().sum::<u64>())
+    };
+    let ticks = fs::read_to_string("/proc/stat").ok()?.lines().filter_map(idle_ticks).sum();
+    Some((cores.count(), from_ticks(ticks)))
 }

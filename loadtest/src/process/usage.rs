@@ -64,7 +64,11 @@ fn family_cpu(parent: u32) -> Result<Duration> {
     let living: Duration = family(parent).filter_map(|process| cpu_clock(process).ok()).sum();
     let ticks = |field| stat_field(parent, field).context("the database's process is gone");
     let ended = ticks(ENDED_CHILDREN_USER)? + ticks(ENDED_CHILDREN_SYSTEM)?;
-    Ok(living + Duration::from_secs_f64(ended as f64 / rustix::param::clock_ticks_per_second() as f64))
+    Ok(living + from_ticks(ended))
+}
+
+pub(super) fn from_ticks(ticks: u64) -> Duration {
+    Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
 }
 
 fn family(parent: u32) -> impl Iterator<Item = u32> {
@@ -110,6 +114,6 @@ mod tests {
         shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         let of_children = family_cpu(shell.id()).unwrap().saturating_sub(cpu_clock(shell.id()).unwrap());
         shell.wait().unwrap();
-        assert!(of_children.as_secs_f64() * rustix::param::clock_ticks_per_second() as f64 >= 8.0);
+        assert!(of_children >= from_ticks(8));
     }
 }

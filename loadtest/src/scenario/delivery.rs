@@ -11,8 +11,8 @@ use rustix::thread::CpuSet;
 use super::{KB, MB, add_cpu, add_latencies, interleave};
 use crate::generator::traffic::Tally;
 use crate::generator::{Generator, Until};
-use crate::process::allow_descriptors;
 use crate::process::usage::{cpu_clock, time_kept_waiting};
+use crate::process::{allow_descriptors, cores};
 use crate::progress::Progress;
 use crate::report::{Report, Run};
 use crate::system::System;
@@ -94,7 +94,8 @@ async fn speed(system: &impl System, generator: &Generator, progress: &Progress)
     };
     generator.sign_ahead((expected_rate * load.duration.as_secs_f64()).ceil() as usize, progress).await;
 
-    let cpu_before = server_cpu()?;
+    let idle_time = || cores::idle_time(processes?.server);
+    let (cpu_before, idle_before) = (server_cpu()?, idle_time());
     let (own_before, waited_before, start) = (cpu_clock(std::process::id())?, time_kept_waiting(), Instant::now());
     let tally = generator.send("measuring", Until::Elapsed(load.duration), progress).await?;
     let seconds = start.elapsed().as_secs_f64();
@@ -102,6 +103,9 @@ async fn speed(system: &impl System, generator: &Generator, progress: &Progress)
         generator: (cpu_clock(std::process::id())? - own_before).as_secs_f64() / seconds,
         kept_waiting: (time_kept_waiting() - waited_before).as_secs_f64() / seconds,
     };
+    let cores_busy = idle_time().zip(idle_before).map(|((cores, after), (_, before))| {
+        100.0 * (f64::from(cores) - after.saturating_sub(before).as_secs_f64() / seconds)
+    });
     let cpu = server_cpu()?.zip(cpu_before).map(|(after, before)| after.since(before));
 
     let mut run = Run { generator_limit: generator_limit(busy, &tally), ..Run::default() };
@@ -117,6 +121,8 @@ async fn speed(system: &impl System, generator: &Generator, progress: &Progress)
     }
     let server_busy = cpu.map(|cpu| 100.0 * cpu.total.as_secs_f64() / seconds);
     figures.add("server_busy_percent", "Server busy, % of a core", server_busy);
+    let others = cores_busy.zip(server_busy).map(|(all, server)| (all - server).max(0.0).round());
+    figures.add("other_work_percent", "Other work on its cores, %", others);
     figures.add("generator_busy_percent", "Generator busy, % of a core", 100.0 * busy.generator);
     Ok(run)
 }
