@@ -174,7 +174,16 @@ impl Session {
             return Err(Refusal::new(Reason::Forbidden, "`from` must be the DID that this connection logged in as"));
         }
         self.check_budget(did, room)?;
-        let (_, outcome) = self.gateway.admit(room, &message, Some(self.gate.clone())).await?;
+        let outcome = match self.gateway.admit(room, &message, Some(self.gate.clone())).await {
+            Ok((_, outcome)) => outcome,
+            // A missing room is told before these, but only they pay for looking it up.
+            Err(refusal) if matches!(refusal.reason, Reason::Stale | Reason::BadSignature) => {
+                return Err(Box::pin(self.gateway.supervisor.identity(room))
+                    .await?
+                    .map_or_else(no_such_room, |_| refusal));
+            }
+            Err(refusal) => return Err(refusal),
+        };
 
         let (session, id, dialect) = (self.clone(), call.id.map(RawValue::to_owned), call.dialect());
         let answered = outcome.map(move |verdict| match verdict {

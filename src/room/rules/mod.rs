@@ -26,7 +26,7 @@ use serde_json::json;
 
 use super::limits::Charges;
 use super::state::Effects;
-use super::{Action, Answer, Command, NewPost, Sender, State, StoredPost, no_such_room};
+use super::{Action, Answer, Command, Sender, State, StoredPost, no_such_room};
 use crate::store::{Accepted, Change, Member, Outcome};
 
 /// Who a command is from.
@@ -93,12 +93,11 @@ impl State {
 
         let limits = self.limits();
         let (answer, outcome) = if let Action::Post(post) = action {
-            let post: NewPost = post?;
-            let posts::Plan { effects, loop_count, charges } = posts::plan(&ask, did, &post)?;
+            let posts::Plan { draft, effects, loop_count, charges } = posts::plan(&ask, did, post)?;
             self.paces.spend(did, charges, &limits, now)?;
             self.apply(effects, now);
             self.tip.loop_count = loop_count;
-            self.append(&post.draft, Some(receipt), now);
+            self.append(&draft, Some(receipt), now);
             let posted = Posted { seq: self.tip.seq, hash: self.tip.hash };
             (Answer::Outcome(json::raw(&posted)), Some(Outcome::Posted(posted)))
         } else {

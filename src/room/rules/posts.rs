@@ -1,5 +1,6 @@
 //! Posting, and the loop guard that stops programs from answering each other for ever.
 
+use roomhub_protocol::room::entry::Draft;
 use roomhub_protocol::room::op::Join;
 use roomhub_protocol::room::policy::{Admission, Confidentiality, Role};
 use roomhub_protocol::{Did, Reason, Refusal};
@@ -15,16 +16,17 @@ const LOOP_PAUSE_MS: u64 = 5 * 60 * 1000;
 
 /// What goes with a post that is allowed.
 pub(super) struct Plan {
+    pub draft: Draft,
     /// The author's join, when this is a stranger's first post.
     pub effects: Effects,
     pub loop_count: Option<LoopCount>,
     pub charges: Charges,
 }
 
-pub(super) fn plan(ask: &Ask, author: Did, post: &NewPost) -> Result<Plan, Refusal> {
+pub(super) fn plan(ask: &Ask, author: Did, post: Result<NewPost, Refusal>) -> Result<Plan, Refusal> {
     let (state, now) = (ask.state, ask.now);
     // Readers judge the delegation at the entry's time, which is a moment later than the gateway did.
-    if post.delegated_until.is_some_and(|until| (now / 1000) as i64 > until) {
+    if post.as_ref().ok().and_then(|post| post.delegated_until).is_some_and(|until| (now / 1000) as i64 > until) {
         return Err(Refusal::new(Reason::BadSignature, "the signing key's `keystate` has run out; renew it"));
     }
     let muted_until = state.sanction(author).muted_until;
@@ -34,6 +36,7 @@ pub(super) fn plan(ask: &Ask, author: Did, post: &NewPost) -> Result<Plan, Refus
     }
     let is_stranger = matches!(ask.asker, Asker::Stranger(_));
     let effects = if is_stranger { admission::join(ask, Join::default())?.effects } else { Effects::default() };
+    let post = post?;
     if state.room.policy.confidentiality == Confidentiality::MemberOnly {
         return Err(Refusal::new(Reason::PlaintextRefused, "this room is member-only, and takes no plaintext"));
     }
@@ -44,7 +47,12 @@ pub(super) fn plan(ask: &Ask, author: Did, post: &NewPost) -> Result<Plan, Refus
         true => count_turn(state.tip.loop_count, state.limits().loop_limit, author, now)?,
         false => None,
     };
-    Ok(Plan { effects, loop_count, charges: Charges { post: true, op: false, open_post, join: is_stranger } })
+    Ok(Plan {
+        draft: post.draft,
+        effects,
+        loop_count,
+        charges: Charges { post: true, op: false, open_post, join: is_stranger },
+    })
 }
 
 /// The count after an `auto` post by `author`.
