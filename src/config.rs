@@ -11,6 +11,7 @@ use ipnet::IpNet;
 use url::Url;
 
 use crate::room::Limits;
+use crate::spelling;
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "roomhub-data";
 /// Files in the data directory by which `roomhub admin` finds a hub on the same machine.
@@ -149,15 +150,18 @@ impl Config {
         };
 
         let command = Self::command();
-        let names = command.get_arguments().map(|argument| argument.get_id().as_str());
+        let names: Vec<_> = command.get_arguments().map(|argument| argument.get_id().as_str()).collect();
         let overriding: Vec<_> =
-            names.filter(|name| given.value_source(name) > Some(ValueSource::DefaultValue)).collect();
+            names.iter().copied().filter(|name| given.value_source(name) > Some(ValueSource::DefaultValue)).collect();
         let mut flags: Vec<_> = overriding
             .iter()
             .flat_map(|name| given.get_raw(name).into_iter().flatten().map(|value| flag(name, value)))
             .collect();
         for (key, value) in table {
             let name = key.to_lowercase().replace('-', "_");
+            if !names.contains(&name.as_str()) {
+                bail!("{}", spelling::unknown(&key, &names));
+            }
             if overriding.contains(&name.as_str()) {
                 continue;
             }

@@ -18,14 +18,12 @@ mod network;
 mod pace;
 mod room;
 mod serve;
+mod spelling;
 mod store;
 mod supervisor;
 mod telemetry;
 
 use clap::Parser as _;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     cli::run(cli::Cli::parse())

@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 
 use crate::http::{self, Problem};
 use crate::room::{Action, no_such_room};
+use crate::spelling;
 use crate::supervisor::{Asker, Supervisor};
 
 pub(super) type Reply = Result<HttpResponse, Problem>;
@@ -89,7 +90,7 @@ pub(super) async fn body<T: DeserializeOwned>(payload: web::Payload) -> Result<T
     let value = serde_json::from_slice(if text.is_empty() { b"{}" } else { text })
         .map_err(|error| Problem::bad_request(format_args!("the body is not JSON in UTF-8: {error}")))?;
     json::decode(&value).map_err(|error| match &error.unknown {
-        Some(unknown) => Problem::bad_request(format_args!("{error} (found {unknown:?})")),
+        Some((unknown, known)) => Problem::bad_request(format_args!("{} ({error})", spelling::unknown(unknown, known))),
         None => Problem::bad_request(error),
     })
 }

@@ -106,6 +106,8 @@ impl Transcript {
             Event::Profile { did, by, .. } => did_to(by, "changed the profile of", did),
             Event::Redacted { did, by, target } => did_to(by, &format!("erased #{target} by"), did),
             Event::Configured { by, changes } => format!("{} set {}", self.actor(*by), json::text(changes)),
+            Event::Suspended { by } => format!("{} suspended the room", self.actor(*by)),
+            Event::Resumed { by } => format!("{} resumed the room", self.actor(*by)),
             Event::Closed { by: Some(by) } => format!("{} closed the room", self.actor(*by)),
             Event::Closed { by: None } => "the room's time ran out".into(),
             Event::Unknown => "an entry of a newer kind; --json shows it".into(),

@@ -1,6 +1,7 @@
 //! `roomhub serve`: puts the hub together, runs it, and takes it down in order.
 
 mod data_dir;
+mod memory;
 
 use std::io::Write as _;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -67,6 +68,7 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
             gateway.sweep();
             push.sweep();
             metrics.run_upkeep();
+            arbiters.iter().for_each(|arbiter| _ = arbiter.spawn_fn(memory::give_back));
         }
     };
     tokio::select! {

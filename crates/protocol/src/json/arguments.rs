@@ -5,8 +5,11 @@
 
 use std::fmt;
 
-use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqDeserializer};
+use serde::de::{
+    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAccess,
+    Unexpected, Visitor,
+};
 use serde_json::Value;
 
 /// What is wrong with some arguments. Its text never repeats what the caller wrote.
@@ -14,13 +17,13 @@ use serde_json::Value;
 pub struct ArgumentError {
     field: Option<String>,
     problem: String,
-    /// A field or keyword that the caller made up, for callers who may be shown their own words.
-    pub unknown: Option<String>,
+    /// A field or keyword that the caller made up, and the valid ones, for callers who may be shown their own words.
+    pub unknown: Option<(String, &'static [&'static str])>,
 }
 
 /// Reads `value` as a `T`.
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, ArgumentError> {
-    T::deserialize(Argument { field: None, value })
+    T::deserialize(Argument { is_nested: false, value })
 }
 
 /// For `#[serde(default, deserialize_with)]` on a field where `null` (unset it) differs from absent (leave it).
@@ -64,28 +67,48 @@ impl de::Error for ArgumentError {
     }
 
     fn unknown_variant(unknown: &str, known: &'static [&'static str]) -> Self {
-        Self { unknown: Some(unknown.into()), ..Self::custom(format_args!("expected one of {}", known.join(", "))) }
+        Self {
+            unknown: Some((unknown.into(), known)),
+            ..Self::custom(format_args!("expected one of {}", known.join(", ")))
+        }
     }
 
     fn unknown_field(unknown: &str, known: &'static [&'static str]) -> Self {
-        let known = if known.is_empty() { "none".into() } else { known.join(", ") };
-        Self { unknown: Some(unknown.into()), ..Self::custom(format_args!("unknown field; it takes {known}")) }
+        let list = if known.is_empty() { "none".into() } else { known.join(", ") };
+        Self { unknown: Some((unknown.into(), known)), ..Self::custom(format_args!("unknown field; it takes {list}")) }
     }
 }
 
 #[derive(Clone, Copy)]
 struct Argument<'a> {
-    field: Option<&'a str>,
+    is_nested: bool,
     value: &'a Value,
 }
 
-impl<'a> Argument<'a> {
-    fn locate<T>(self, result: Result<T, ArgumentError>) -> Result<T, ArgumentError> {
-        result.map_err(|error| ArgumentError { field: error.field.or(self.field.map(String::from)), ..error })
+/// An object's fields. Whatever is wrong inside one is put down to its name, unless it has a nearer one.
+struct Fields<'a> {
+    rest: serde_json::map::Iter<'a>,
+    current: Option<(&'a String, &'a Value)>,
+}
+
+impl<'a> Fields<'a> {
+    fn of(fields: &'a serde_json::Map<String, Value>) -> Self {
+        Self { rest: fields.iter(), current: None }
+    }
+}
+
+impl<'de> MapAccess<'de> for Fields<'de> {
+    type Error = ArgumentError;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, ArgumentError> {
+        self.current = self.rest.next();
+        self.current.map(|(key, _)| seed.deserialize(key.as_str().into_deserializer())).transpose()
     }
 
-    fn fields(fields: &'a serde_json::Map<String, Value>) -> impl de::MapAccess<'a, Error = ArgumentError> {
-        MapDeserializer::new(fields.iter().map(|(key, value)| (key.as_str(), Self { field: Some(key), value })))
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, ArgumentError> {
+        let (key, value) = self.current.expect("serde asks for a value only after its key");
+        let locate = |error: ArgumentError| ArgumentError { field: error.field.or_else(|| Some(key.clone())), ..error };
+        seed.deserialize(Argument { is_nested: true, value }).map_err(locate)
     }
 }
 
@@ -101,7 +124,7 @@ impl<'de> Deserializer<'de> for Argument<'de> {
     type Error = ArgumentError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ArgumentError> {
-        self.locate(match self.value {
+        match self.value {
             Value::Null => visitor.visit_unit(),
             Value::Bool(flag) => visitor.visit_bool(*flag),
             Value::Number(number) => match super::whole(number) {
@@ -112,12 +135,12 @@ impl<'de> Deserializer<'de> for Argument<'de> {
             Value::Array(items) => {
                 visitor.visit_seq(SeqDeserializer::new(items.iter().map(|value| Self { value, ..self })))
             }
-            Value::Object(fields) => visitor.visit_map(Self::fields(fields)),
-        })
+            Value::Object(fields) => visitor.visit_map(Fields::of(fields)),
+        }
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ArgumentError> {
-        self.locate(if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) })
+        if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -128,7 +151,7 @@ impl<'de> Deserializer<'de> for Argument<'de> {
     ) -> Result<V::Value, ArgumentError> {
         match self.value {
             Value::Object(_) => self.deserialize_any(visitor),
-            _ => self.locate(Err(de::Error::custom("expected an object"))),
+            _ => Err(de::Error::custom("expected an object")),
         }
     }
 
@@ -138,14 +161,14 @@ impl<'de> Deserializer<'de> for Argument<'de> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, ArgumentError> {
-        self.locate(match self.value {
+        match self.value {
             Value::String(keyword) => visitor.visit_enum(keyword.trim().to_ascii_lowercase().into_deserializer()),
             // Only at the top, where we build `{operation: arguments}` ourselves.
-            Value::Object(fields) if self.field.is_none() => {
-                visitor.visit_enum(MapAccessDeserializer::new(Self::fields(fields)))
+            Value::Object(fields) if !self.is_nested => {
+                visitor.visit_enum(MapAccessDeserializer::new(Fields::of(fields)))
             }
             _ => Err(de::Error::custom(format_args!("expected one of {}", variants.join(", ")))),
-        })
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, inner: V) -> Result<V::Value, ArgumentError> {

@@ -49,6 +49,10 @@ pub enum Reason {
     InviteInvalid,
     /// The room holds as many members, requests, invites or bans as it may.
     RoomFull,
+    /// The hub's operator has suspended the room.
+    Suspended,
+    /// The room's tenant has as many rooms, members or stored bytes as it may.
+    QuotaExceeded,
     /// An argument is missing or wrong.
     InvalidParams,
     /// The member, request, invite or post that an argument names is not there.
@@ -101,7 +105,9 @@ impl Reason {
             RateLimited | LoopGuard | Overloaded | UnsupportedOperation => -32004,
             TooLarge => -32005,
             NotAMember => -32048,
-            Forbidden | Banned | Muted | LastOwner | Closed | InviteInvalid | RoomFull => -32070,
+            Forbidden | Banned | Muted | LastOwner | Closed | InviteInvalid | RoomFull | Suspended | QuotaExceeded => {
+                -32070
+            }
         }
     }
 

@@ -93,6 +93,10 @@ pub enum Event {
     Redacted { did: Did, by: By, target: u64 },
     /// Settings changed.
     Configured { by: By, changes: Changes },
+    /// The operator has stopped the room from serving its members.
+    Suspended { by: By },
+    /// It serves them again.
+    Resumed { by: By },
     /// The room takes no more posts. There is no `by` when its time ran out.
     Closed {
         #[serde(default, skip_serializing_if = "Option::is_none")]
