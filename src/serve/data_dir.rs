@@ -3,18 +3,17 @@
 use std::fs::{DirBuilder, File};
 use std::io::{ErrorKind, Write as _};
 use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
-use std::path::Path;
 
 use anyhow::{Context as _, anyhow, bail};
 use roomhub_protocol::keys::random_hex;
 
 use crate::config::{ADMIN_TOKEN_FILE, ADMIN_URL_FILE, Config};
-use crate::store::{Location, MasterKey, SqliteFile};
+use crate::store::{Address, Location, MasterKey, SqliteFile};
 
 const DATABASE_FILE: &str = "roomhub.db";
-const MASTER_KEY_FILE: &str = "master-key";
+pub(crate) const MASTER_KEY_FILE: &str = "master-key";
 
-pub(super) struct DataDir<'a> {
+pub(crate) struct DataDir<'a> {
     config: &'a Config,
     database: Database<'a>,
 }
@@ -24,37 +23,46 @@ enum Database<'a> {
     Sqlite(SqliteFile),
 }
 
+/// The database that the settings name.
+pub(crate) fn address(config: &Config) -> anyhow::Result<Address<'_>> {
+    let Some(url) = config.database_url.as_deref().map(str::trim) else {
+        return Ok(Address::Sqlite(config.data_dir.join(DATABASE_FILE)));
+    };
+    let (scheme, file) = url.split_once(':').unwrap_or_default();
+    match scheme.to_lowercase().as_str() {
+        "postgres" | "postgresql" => Ok(Address::Postgres(url)),
+        "sqlite" if !file.contains('?') && !file.contains(":memory:") => {
+            Ok(Address::Sqlite(file.strip_prefix("//").unwrap_or(file).into()))
+        }
+        _ => bail!("--database-url is postgres://… or sqlite:FILE; leave it out for SQLite in the data directory"),
+    }
+}
+
 impl<'a> DataDir<'a> {
-    pub(super) fn open(config: &'a Config) -> anyhow::Result<Self> {
+    pub(crate) fn open(config: &'a Config) -> anyhow::Result<Self> {
         let path = &config.data_dir;
         let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
         created.with_context(|| format!("cannot make the directory {path:?}; choose another --data-dir"))?;
+        Self::claim(config)
+    }
 
-        let url = config.database_url.as_deref().map(str::trim);
-        let parts = url.map(|url| url.split_once(':').unwrap_or_default());
-        let database = match parts.map(|(scheme, rest)| (scheme.to_lowercase(), rest)) {
-            None => Database::Sqlite(SqliteFile::lock(&path.join(DATABASE_FILE))?),
-            Some((scheme, _)) if scheme == "postgres" || scheme == "postgresql" => {
-                Database::Postgres(url.unwrap_or_default())
-            }
-            Some((scheme, file)) if scheme == "sqlite" && !file.contains('?') && !file.contains(":memory:") => {
-                Database::Sqlite(SqliteFile::lock(Path::new(file.strip_prefix("//").unwrap_or(file)))?)
-            }
-            Some(_) => {
-                bail!("--database-url is postgres://… or sqlite:FILE; leave it out for SQLite in the data directory")
-            }
+    /// As [`DataDir::open`], without making the directory.
+    pub(crate) fn claim(config: &'a Config) -> anyhow::Result<Self> {
+        let database = match address(config)? {
+            Address::Postgres(url) => Database::Postgres(url),
+            Address::Sqlite(path) => Database::Sqlite(SqliteFile::lock(&path)?),
         };
         Ok(Self { config, database })
     }
 
-    pub(super) fn location(&self) -> Location<'_> {
+    pub(crate) fn location(&self) -> Location<'_> {
         match &self.database {
             Database::Postgres(url) => Location::Postgres(url),
             Database::Sqlite(file) => Location::Sqlite(file),
         }
     }
 
-    pub(super) fn master_key(&self) -> anyhow::Result<MasterKey> {
+    pub(crate) fn master_key(&self) -> anyhow::Result<MasterKey> {
         let key = match (&self.config.master_key, &self.database) {
             (Some(key), _) => key.clone(),
             // A key left in a container would be lost with it, and every room too.
@@ -87,7 +95,7 @@ impl<'a> DataDir<'a> {
         Ok(token.trim().into())
     }
 
-    fn read(&self, name: &str) -> anyhow::Result<Option<String>> {
+    pub(crate) fn read(&self, name: &str) -> anyhow::Result<Option<String>> {
         let path = self.config.data_dir.join(name);
         match std::fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -102,7 +110,7 @@ impl<'a> DataDir<'a> {
     }
 
     /// Whole or not at all, and durable: a master key must never be lost once a room is sealed under it.
-    fn write(&self, name: &str, line: &str) -> anyhow::Result<()> {
+    pub(crate) fn write(&self, name: &str, line: &str) -> anyhow::Result<()> {
         let path = self.config.data_dir.join(name);
         let write = || {
             let draft = path.with_added_extension("new");

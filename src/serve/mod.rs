@@ -1,6 +1,6 @@
 //! `roomhub serve`: puts the hub together, runs it, and takes it down in order.
 
-mod data_dir;
+pub(crate) mod data_dir;
 mod memory;
 
 use std::io::Write as _;

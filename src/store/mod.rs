@@ -23,7 +23,7 @@ use std::time::Duration;
 pub(crate) use entries::{EntryRow, LoopCount, Stretch, Tip};
 pub(crate) use invites::Invite;
 pub(crate) use members::{Member, Request, Roster, Sanction};
-pub(crate) use open::{Location, SqliteFile};
+pub(crate) use open::{Address, Location, SqliteFile};
 pub(crate) use receipts::{Accepted, Outcome, Receipt};
 use roomhub_protocol::{Did, Identity, Reason, Refusal};
 pub(crate) use rooms::{Listing, Room, RoomKey, RoomLimits};

@@ -11,11 +11,14 @@ use sqlx::migrate::Migrator;
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions as _, Connection as _, Database};
+use sqlx::{ConnectOptions as _, Connection as _, Database, PgConnection, SqliteConnection};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::sql::{Pool, sql};
 use super::{Inner, MasterKey, PATIENCE, Store, commit};
+
+/// Stands for the last migration.
+pub(super) const LATEST: i64 = i64::MAX;
 
 /// Where the data is.
 pub(crate) enum Location<'a> {
@@ -23,9 +26,15 @@ pub(crate) enum Location<'a> {
     Sqlite(&'a SqliteFile),
 }
 
+/// Where the data is, for those who only read it and so need no lock.
+pub(crate) enum Address<'a> {
+    Postgres(&'a str),
+    Sqlite(PathBuf),
+}
+
 /// An SQLite database that no other hub will open while this value lives.
 pub(crate) struct SqliteFile {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     _lock: File,
 }
 
@@ -86,40 +95,58 @@ fn pool<DB: Database>(options: &<DB::Connection as sqlx::Connection>::Options, s
 }
 
 async fn open_postgres(url: &str) -> anyhow::Result<PgConnectOptions> {
+    let (options, mut db) = connect_postgres(url).await?;
+    migrate_postgres(&mut db, LATEST).await?;
+    db.close().await?;
+    Ok(options)
+}
+
+pub(super) async fn connect_postgres(url: &str) -> anyhow::Result<(PgConnectOptions, PgConnection)> {
     // The URL may hold a password, so errors name only its host.
     let options: PgConnectOptions = url.parse().map_err(|_| anyhow!("--database-url is not a valid Postgres URL"))?;
     // PgBouncer refuses `extra_float_digits`, and no column holds a float.
     let options = options.extra_float_digits(None).disable_statement_logging();
     let connected = tokio::time::timeout(PATIENCE, options.connect()).await;
-    let mut db = connected.map_err(|_| "no answer".to_owned()).and_then(|db| db.map_err(|error| error.to_string())).map_err(|error| {
+    let db = connected.map_err(|_| "no answer".to_owned()).and_then(|db| db.map_err(|error| error.to_string())).map_err(|error| {
         let (host, port) = (options.get_host(), options.get_port());
         anyhow!("cannot connect to the Postgres database at {host}:{port} ({error}); check that it runs, and --database-url")
     })?;
+    Ok((options, db))
+}
 
+pub(super) fn postgres_migrations() -> Migrator {
+    let (common, own) = (sqlx::migrate!(), sqlx::migrate!("./migrations/postgres"));
+    Migrator::with_migrations(common.iter().chain(own.iter()).cloned().collect())
+}
+
+pub(super) async fn migrate_postgres(db: &mut PgConnection, through: i64) -> anyhow::Result<()> {
     // sqlx would take a session lock, which PgBouncer's transaction mode loses. This one ends with the transaction.
     let mut transaction = db.begin().await?;
     sqlx::query("SELECT pg_advisory_xact_lock(hashtext('roomhub migrations'))").execute(&mut *transaction).await?;
-    let (common, own) = (sqlx::migrate!(), sqlx::migrate!("./migrations/postgres"));
-    let mut migrator = Migrator::with_migrations(common.iter().chain(own.iter()).cloned().collect());
-    migrator.set_locking(false).run(&mut *transaction).await.map_err(cannot_migrate)?;
-    transaction.commit().await?;
+    postgres_migrations().set_locking(false).run_to(through, &mut *transaction).await.map_err(cannot_migrate)?;
+    Ok(transaction.commit().await?)
+}
+
+async fn open_sqlite(path: &Path) -> anyhow::Result<SqliteConnectOptions> {
+    let options = sqlite_options(path).journal_mode(SqliteJournalMode::Wal);
+    let mut db = options.connect().await?;
+    migrate_sqlite(&mut db, LATEST).await?;
     db.close().await?;
     Ok(options)
 }
 
-async fn open_sqlite(path: &Path) -> anyhow::Result<SqliteConnectOptions> {
-    let options = SqliteConnectOptions::new()
+pub(super) fn sqlite_options(path: &Path) -> SqliteConnectOptions {
+    SqliteConnectOptions::new()
         .filename(path)
-        .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         // Overwrites what is redacted or erased, rather than leaving it in free pages.
         .pragma("secure_delete", "ON")
         .row_buffer_size(1024)
-        .disable_statement_logging();
-    let mut db = options.connect().await?;
-    sqlx::migrate!().run(&mut db).await.map_err(cannot_migrate)?;
-    db.close().await?;
-    Ok(options)
+        .disable_statement_logging()
+}
+
+pub(super) async fn migrate_sqlite(db: &mut SqliteConnection, through: i64) -> anyhow::Result<()> {
+    sqlx::migrate!().run_to(through, db).await.map_err(cannot_migrate)
 }
 
 fn cannot_migrate(error: sqlx::migrate::MigrateError) -> anyhow::Error {
@@ -132,7 +159,9 @@ async fn check_master_key(pool: &Pool, key: &MasterKey) -> anyhow::Result<()> {
         .await?;
     let stored: Option<String> = db.one(sql!("SELECT master_key_id FROM hub"), |row| row.get("master_key_id")).await?;
     if stored.as_ref() != Some(key.id()) {
-        bail!("wrong master key for this database; set ROOMHUB_MASTER_KEY to the key that it was first started with");
+        bail!(
+            "wrong master key for this database; set ROOMHUB_MASTER_KEY to the key that its secrets are sealed under"
+        );
     }
     Ok(())
 }

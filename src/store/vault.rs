@@ -41,7 +41,7 @@ impl Owner {
 
 impl MasterKey {
     /// Names the key without giving it away.
-    pub(super) fn id(&self) -> &String {
+    pub(crate) fn id(&self) -> &String {
         &self.id
     }
 
