@@ -60,6 +60,11 @@ impl Verified {
             _ => None,
         }
     }
+
+    /// Whether this is a post that asks for `member`'s attention.
+    pub fn mentions(&self, member: Did) -> bool {
+        self.post().is_some_and(|post| post.meta.mentions().iter().any(|did| did == member.as_str()))
+    }
 }
 
 impl Cursor {

@@ -32,12 +32,16 @@ mod client;
 mod cursor;
 mod door;
 mod error;
+#[cfg(test)]
+mod fixtures;
 mod follow;
 pub mod http;
 mod operations;
 mod post;
+mod prompt;
 mod retry;
 mod room;
+mod roster;
 mod socket;
 
 pub use address::{Origin, RoomAddress};
@@ -47,6 +51,8 @@ pub use door::Door;
 pub use error::{Breach, Error};
 pub use follow::Update;
 pub use post::NewPost;
+pub use prompt::Prompt;
 pub use retry::Timing;
 pub use room::Room;
 pub use roomhub_protocol as protocol;
+pub use roster::{Mentions, NameError, Roster};
