@@ -129,19 +129,20 @@ impl Home {
         save(&self.file("cursors", did), cursor)
     }
 
-    fn file(&self, kind: &str, room: Did) -> PathBuf {
+    /// Where this identity keeps its `kind` of fact about `room`.
+    pub(super) fn file(&self, kind: &str, room: Did) -> PathBuf {
         self.dir.join(kind).join(format!("{}.json", room.room_id()))
     }
 }
 
-fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let bytes =
         ignoring(ErrorKind::NotFound, fs::read(path)).with_context(|| format!("cannot read {}", path.display()))?;
     let parsed = bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose();
     parsed.with_context(|| format!("{} is damaged; delete it", path.display()))
 }
 
-fn save(path: &Path, value: &impl Serialize) -> Result<()> {
+pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let saved = stage(path, &json::text(value)).and_then(|file| file.persist(path).map_err(|failed| failed.error));
     saved.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -116,14 +116,9 @@ impl<'a> Reader<'a> {
 
     /// Steps over entries that retention has taken, and says so. Any other error is the command's.
     fn pass_pruned(&mut self, error: Error) -> Result<()> {
-        match error {
-            Error::Pruned { first_seq } if first_seq.saturating_sub(1) > self.cursor.seq() => {
-                output::warn(format_args!("The entries before #{first_seq} have been pruned."));
-                self.cursor = Cursor::after(first_seq - 1);
-                Ok(())
-            }
-            other => Err(other.into()),
-        }
+        let first_seq = self.cursor.pass_pruned(&error).ok_or(error)?;
+        output::warn(format_args!("The entries before #{first_seq} have been pruned."));
+        Ok(())
     }
 
     async fn print(&mut self, entries: &[Verified]) -> Result<()> {

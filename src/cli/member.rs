@@ -2,15 +2,17 @@
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use roomhub_client::{Client, NewPost, Origin, Room};
+use roomhub_client::{Client, Origin, Room};
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::op::{Join, MAX_WAIT_SECONDS, Op, Profile};
 use roomhub_protocol::room::outcome::{Joined, Routed};
 use roomhub_protocol::room::policy::Role;
+use roomhub_protocol::room::route::Route;
 use roomhub_protocol::{Did, Identity, json};
 use serde_json::json;
 
 use super::args::{self, Configure, InRoom, OnMember, RoomRef, RouteArgs, keyword};
+use super::compose::{Composed, compose};
 use super::home::{Home, JoinedRoom, Persona};
 use super::log::{Range, Reader};
 use super::moderation::{self, log};
@@ -118,14 +120,15 @@ pub(super) struct ProfileArgs {
     capabilities: Option<Vec<Name>>,
 }
 
-struct Member<'a> {
-    home: Home,
+/// The identity that a command acts as.
+pub(super) struct Member<'a> {
+    pub(super) home: Home,
     options: &'a Options,
     output: Output,
 }
 
 pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result<()> {
-    let me = Member { home: Home::locate(options.home.as_deref(), options.persona.as_ref())?, options, output };
+    let me = Member::new(options, output)?;
     match verb {
         Verb::Id => me.show_id(),
         Verb::Join(args) => me.join(args).await,
@@ -153,13 +156,17 @@ pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result
     }
 }
 
-impl Member<'_> {
-    fn client(&self) -> Result<Client> {
+impl<'a> Member<'a> {
+    pub(super) fn new(options: &'a Options, output: Output) -> Result<Self> {
+        Ok(Self { home: Home::locate(options.home.as_deref(), options.persona.as_ref())?, options, output })
+    }
+
+    pub(super) fn client(&self) -> Result<Client> {
         Ok(Client::with_timing(self.home.identity()?, self.options.timing()))
     }
 
     /// The room is found first, so that a mistyped `--as` makes no key.
-    fn room(&self, room: &RoomRef) -> Result<Room> {
+    pub(super) fn room(&self, room: &RoomRef) -> Result<Room> {
         let address = self.home.find(room)?;
         Ok(self.client()?.room(address)?)
     }
@@ -169,15 +176,24 @@ impl Member<'_> {
         self.output.show(&json!({"did": identity.did(), "enc_pub": identity.enc_pub()}), [identity.did().as_str()])
     }
 
-    async fn join(&self, JoinArgs { link, name, route }: JoinArgs) -> Result<()> {
-        let route = route.route(self.home.identity()?.enc_pub())?;
+    /// Joins by `link`, or asks to, and adds the room to this identity's list. The name defaults to the persona's.
+    pub(super) async fn enter(
+        &self,
+        link: &str,
+        name: Option<Name>,
+        route: Option<Route>,
+    ) -> Result<(JoinedRoom, Joined)> {
         let name = name.or_else(|| self.options.persona.as_ref().and_then(|Persona(name)| name.parse().ok()));
         let client = self.client()?;
-        let door = client.look_up(&link).await?;
+        let door = client.look_up(link).await?;
         let joined = client.room(door.address.clone())?.join(Join { invite: door.invite, name, route }).await?;
         let room = JoinedRoom { name: door.name, url: door.address };
         self.home.remember(&room)?;
+        Ok((room, joined))
+    }
 
+    async fn join(&self, JoinArgs { link, name, route }: JoinArgs) -> Result<()> {
+        let (room, joined) = self.enter(&link, name, route.route(self.home.identity()?.enc_pub())?).await?;
         let sentence = match joined {
             Joined::Joined { role, .. } => format!("Joined {} as {role}.", room.name),
             Joined::Pending => format!("Asked to join {}. One of its admins has yet to approve.", room.name),
@@ -188,14 +204,18 @@ impl Member<'_> {
     }
 
     async fn send(&self, args: SendArgs) -> Result<()> {
-        let mut post = NewPost::new(args.text.join(" ")).mentioning(&args.mention);
+        let room = self.room(&args.room)?;
+        let Composed { mut post, unknown } = compose(&room, &args.text.join(" "), None).await?;
+        unknown.iter().for_each(|name| self.output.hint(format_args!("No member is called {name}.")));
+        if !args.mention.is_empty() {
+            post = post.mentioning(&args.mention);
+        }
         if let Some(message_id) = &args.reply_to {
             post = post.reply_to(message_id.trim());
         }
         if args.auto {
             post = post.auto();
         }
-        let room = self.room(&args.room)?;
         let posted = room.post(&post).await?;
         if matches!(args.room, RoomRef::Url(_)) {
             // The post is stored, so nothing may now make the command look failed.

@@ -2,6 +2,7 @@
 
 mod admin;
 mod args;
+mod compose;
 mod home;
 mod log;
 mod member;

@@ -92,6 +92,14 @@ impl Cursor {
         (self.seq, self.hash) = (entry.seq, Some(entry.hash));
     }
 
+    /// If `error` says that the next entries have been pruned, moves past them and gives the first that is kept.
+    pub fn pass_pruned(&mut self, error: &Error) -> Option<u64> {
+        let Error::Pruned { first_seq } = *error else { return None };
+        let last_pruned = first_seq.checked_sub(1).filter(|last| *last > self.seq)?;
+        *self = Self::after(last_pruned);
+        Some(first_seq)
+    }
+
     /// The entries of `page`, if `room` signed it, each author signed their post, and it follows on from here.
     pub(crate) fn verify(&self, page: &Page, room: Did, reader: Did) -> Result<Vec<Verified>, Breach> {
         page.verify(room).map_err(Breach::Page)?;

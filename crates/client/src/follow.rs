@@ -63,6 +63,11 @@ impl Room {
         };
         stream::unfold(follower, |mut follower| async { Some((follower.next().await?, follower)) }).fuse().boxed()
     }
+
+    /// The number of the log's last entry, on the hub's word.
+    pub async fn end(&self) -> Result<u64, Error> {
+        retry::persist(self.client.timing, || subscribe(self, &None)).await.map(|(_, subscribed)| subscribed.after)
+    }
 }
 
 impl Follower {

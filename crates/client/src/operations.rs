@@ -2,13 +2,14 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 
-use roomhub_protocol::Did;
+use roomhub_protocol::room::entry::Post;
 use roomhub_protocol::room::op::{Join, NewInvite, Op, Paging, Profile, Read};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, Joined, Logged, MemberInfo, RequestInfo, Routed};
 use roomhub_protocol::room::page::Page;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::route::{Route, RouteStatus};
 use roomhub_protocol::room::settings::Changes;
+use roomhub_protocol::{Did, Reason};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{Cursor, Error, Room, Verified, whole_list};
@@ -40,6 +41,16 @@ impl Room {
         }
         entries.iter().for_each(|entry| cursor.advance(entry));
         Ok(entries)
+    }
+
+    /// The post that is entry `seq`, if that is a post and this member may read it.
+    pub async fn post_at(&self, seq: u64) -> Result<Option<Post>, Error> {
+        match self.read(&mut Cursor::after(seq.saturating_sub(1)), Some(NonZeroU32::MIN), None).await {
+            Ok(entries) => Ok(entries.iter().find(|entry| entry.seq == seq).and_then(Verified::post).cloned()),
+            Err(Error::Pruned { .. }) => Ok(None),
+            Err(error) if error.reason() == Some(Reason::CursorAhead) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// The whole roster, in order of joining.
