@@ -100,8 +100,9 @@ impl Cursor {
         Some(first_seq)
     }
 
-    /// The entries of `page`, if `room` signed it, each author signed their post, and it follows on from here.
-    pub(crate) fn verify(&self, page: &Page, room: Did, reader: Did) -> Result<Vec<Verified>, Breach> {
+    /// The entries of `page`, if `room` signed it, each author signed their post, and it follows on from here. Only a
+    /// `reader` who is a member may be skipped ahead, to their own join.
+    pub fn verify(&self, page: &Page, room: Did, reader: Option<Did>) -> Result<Vec<Verified>, Breach> {
         page.verify(room).map_err(Breach::Page)?;
         let mut hash = page.prev;
         let mut entries = Vec::with_capacity(page.entries.len());
@@ -115,7 +116,7 @@ impl Cursor {
         // A member may be shown nothing from before their latest join. No other jump has an innocent cause.
         let opens_with_own_join = entries
             .first()
-            .is_some_and(|first| matches!(first.content, Content::Event(Event::Joined { did, .. }) if did == reader));
+            .is_some_and(|first| matches!(first.content, Content::Event(Event::Joined { did, .. }) if Some(did) == reader));
         if page.after() > self.seq && opens_with_own_join {
             return Ok(entries);
         }
@@ -129,7 +130,7 @@ impl Cursor {
     }
 
     /// Checks that the log may end here.
-    pub(crate) fn verify_end(&self) -> Result<(), Breach> {
+    pub fn verify_end(&self) -> Result<(), Breach> {
         self.unexplained.first().map_or(Ok(()), |seq| Err(Breach::Hidden(*seq)))
     }
 

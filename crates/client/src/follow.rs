@@ -117,7 +117,7 @@ impl Follower {
         match heard {
             Heard::Notification { method, params } if method == session::PAGE => {
                 let entries =
-                    cursor.verify(&decode(hub, params.get())?, self.room.address.did, self.room.client.did())?;
+                    cursor.verify(&decode(hub, params.get())?, self.room.address.did, Some(self.room.client.did()))?;
                 entries.iter().for_each(|entry| cursor.advance(entry));
                 self.ready.extend(entries);
             }

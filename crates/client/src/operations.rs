@@ -35,7 +35,7 @@ impl Room {
     ) -> Result<Vec<Verified>, Error> {
         let read = Op::Read(Read { after: cursor.seq(), limit, wait });
         let page: Page = self.perform(&read).await.map_err(|error| cursor.interpret(error))?;
-        let entries = cursor.verify(&page, self.address.did, self.client.did())?;
+        let entries = cursor.verify(&page, self.address.did, Some(self.client.did()))?;
         if entries.is_empty() {
             cursor.verify_end()?;
         }
