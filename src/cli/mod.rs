@@ -60,6 +60,8 @@ enum Command {
     /// Manage a hub's rooms as its operator
     Admin(admin::AdminArgs),
     #[command(flatten)]
+    Maintenance(admin::Maintenance),
+    #[command(flatten)]
     Member(member::Verb),
 }
 
@@ -76,6 +78,7 @@ pub(crate) fn run(Cli { command, options }: Cli) -> ExitCode {
         Command::Serve(args) => crate::serve::run(args, options.json),
         Command::Keygen => keygen(output),
         Command::Admin(args) => block_on(admin::run(args, output)),
+        Command::Maintenance(verb) => block_on(verb.run(output)),
         Command::Member(verb) => block_on(member::run(verb, &options, output)),
     };
     match result {

@@ -42,6 +42,7 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     let metrics = telemetry::install_metrics()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = DataDir::open(&config)?;
+    crate::maintenance::settle_key(&config, &data).await?;
     let (members, operators) = (listen(config.listen, "--listen")?, listen(config.admin_listen, "--admin-listen")?);
     let (store, committer) = Store::open(data.location(), config.database_pool, data.master_key()?).await?;
     let origin = config.public_url.clone().unwrap_or(local_url(&members)?);

@@ -3,6 +3,7 @@
 //! Reads go through a pool. Every write goes through one [group commit](commit), so that a slow disk costs latency and
 //! not throughput; the price is that one connection's speed bounds a node's writes.
 
+pub(crate) mod backup;
 mod commit;
 mod entries;
 mod erasure;

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod maintenance;
 mod rooms;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use roomhub_protocol::room::policy::Role;
 use serde_json::json;
 
 use self::access::Access;
+pub(super) use self::maintenance::Maintenance;
 use super::args::{OnMember, keyword};
 use super::output::Output;
 use super::{moderation, render};
