@@ -7,10 +7,22 @@ CREATE TABLE hub (
     master_key_id TEXT NOT NULL
 );
 
+CREATE TABLE tenants (
+    tenant       TEXT PRIMARY KEY,
+    name         TEXT NOT NULL,
+    max_rooms    BIGINT,
+    max_members  BIGINT,
+    post_rate    BIGINT,
+    max_bytes    BIGINT,
+    created_at   BIGINT NOT NULL,
+    erased_posts BIGINT NOT NULL DEFAULT 0, -- the posts of its rooms that are gone, which still count for billing
+    deleting     BOOLEAN NOT NULL DEFAULT FALSE
+);
+
 CREATE TABLE rooms (
     room              BIGINT PRIMARY KEY, -- grows with the time of creation
     did               TEXT NOT NULL UNIQUE,
-    tenant            TEXT NOT NULL DEFAULT 'default',
+    tenant            TEXT NOT NULL REFERENCES tenants,
     key_id            TEXT NOT NULL,
     sealed_seed       BYTEA NOT NULL,
     created_at        BIGINT NOT NULL,
@@ -27,10 +39,13 @@ CREATE TABLE rooms (
     limits            TEXT NOT NULL, -- JSON: the limits that differ from the hub's
     member_count      BIGINT NOT NULL,
     first_seq         BIGINT NOT NULL, -- the first entry that is not pruned
+    pruned_bytes      BIGINT NOT NULL, -- the size of those before it
+    suspended         BOOLEAN NOT NULL,
     closed_at         BIGINT,
     wake_at           BIGINT, -- no deadline of the room is earlier
     owes_pushes       BOOLEAN NOT NULL
 );
+CREATE INDEX rooms_by_tenant ON rooms (tenant, room);
 CREATE INDEX rooms_listed ON rooms (room) WHERE visibility = 'public' AND closed_at IS NULL;
 CREATE INDEX rooms_due ON rooms (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX rooms_owing ON rooms (room) WHERE owes_pushes;
@@ -42,6 +57,7 @@ CREATE TABLE entries (
     seq        BIGINT NOT NULL,
     at         BIGINT NOT NULL,
     bytes      BIGINT NOT NULL, -- the size of the log up to and including this entry
+    posts      BIGINT NOT NULL, -- and how many of those entries are posts
     hash       BYTEA NOT NULL,
     receipt    BYTEA, -- of a post: hashes of its messageId and its content, to recognise a repeat
     loop_guard BYTEA, -- the loop guard's count after this entry, unless it is zero
@@ -128,3 +144,35 @@ CREATE TABLE keystates (
 CREATE TABLE erasures (
     room BIGINT PRIMARY KEY
 );
+
+CREATE TABLE tokens (
+    id          TEXT PRIMARY KEY,
+    secret_hash BYTEA NOT NULL UNIQUE,
+    name        TEXT NOT NULL,
+    tenant      TEXT REFERENCES tenants, -- NULL: the whole hub
+    scopes      TEXT NOT NULL, -- a JSON list
+    created_at  BIGINT NOT NULL,
+    expires_at  BIGINT
+);
+
+CREATE TABLE audit (
+    id         BIGINT PRIMARY KEY, -- grows with time
+    at         BIGINT NOT NULL,
+    token      TEXT NOT NULL,
+    token_name TEXT NOT NULL,
+    tenant     TEXT,
+    room       TEXT, -- its DID
+    action     TEXT NOT NULL,
+    path       TEXT NOT NULL,
+    status     BIGINT
+);
+CREATE INDEX audit_by_tenant ON audit (tenant, id);
+CREATE INDEX audit_by_room ON audit (room, id);
+
+CREATE TABLE idempotency_keys (
+    id      BYTEA PRIMARY KEY,
+    at      BIGINT NOT NULL,
+    tenant  TEXT,
+    attempt BYTEA NOT NULL -- sealed under the caller's token and key, not under the master key
+);
+CREATE INDEX idempotency_keys_expiring ON idempotency_keys (at);

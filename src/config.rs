@@ -12,6 +12,7 @@ use url::Url;
 
 use crate::room::Limits;
 use crate::spelling;
+use crate::telemetry::LogFormat;
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "roomhub-data";
 /// Files in the data directory by which `roomhub admin` finds a hub on the same machine.
@@ -30,6 +31,12 @@ pub(crate) struct Config {
     /// Where the admin API, health checks and metrics are served
     #[arg(long, env = "ROOMHUB_ADMIN_LISTEN", default_value = "127.0.0.1:8471", value_name = "ADDRESS", value_parser = socket)]
     pub admin_listen: SocketAddr,
+    /// Serves health checks and metrics here, and not on --admin-listen
+    #[arg(long, env = "ROOMHUB_METRICS_LISTEN", value_name = "ADDRESS", value_parser = socket)]
+    pub metrics_listen: Option<SocketAddr>,
+    /// How logs are written to standard error
+    #[arg(long, env = "ROOMHUB_LOG_FORMAT", default_value = "text", ignore_case = true, value_name = "FORMAT")]
+    pub log_format: LogFormat,
     /// The origin that members dial, such as https://rooms.example.com
     #[arg(long, env = "ROOMHUB_PUBLIC_URL", value_name = "URL", value_parser = origin)]
     pub public_url: Option<String>,

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use roomhub_protocol::Did;
 use roomhub_protocol::message::Envelope;
 use roomhub_protocol::room::entry::{Draft, Post};
+use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Preset;
 use roomhub_protocol::room::settings::Changes;
 use tempfile::TempDir;
@@ -55,7 +56,14 @@ pub(crate) fn did(number: u8) -> Did {
 /// A room with the `public` preset.
 pub(crate) fn new_room(owner: Did) -> NewRoom {
     let settings = Changes { name: "test".parse().ok(), ..Changes::default() };
-    NewRoom { policy: Preset::Public.policy(), history: Preset::Public.history(), settings, owner: Some(owner) }
+    NewRoom {
+        seed: Hash(rand::random()),
+        tenant: Default::default(),
+        policy: Preset::Public.policy(),
+        history: Preset::Public.history(),
+        settings,
+        owner: Some(owner),
+    }
 }
 
 pub(crate) fn sender(did: Did, message_id: u64) -> Sender {

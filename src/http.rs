@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
-use actix_web::http::header::RETRY_AFTER;
-use actix_web::{HttpResponse, HttpResponseBuilder, web};
+use actix_web::http::header::{ALLOW, RETRY_AFTER};
+use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError, web};
 use bytes::Bytes;
 use roomhub_protocol::message::MAX_BODY_BYTES;
 use roomhub_protocol::{Reason, Refusal};
 use serde::Serialize;
+
+use crate::store::StoreError;
 
 /// How long a request's body may take to arrive.
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
@@ -43,6 +45,21 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, Reason::NotFound.into(), detail)
     }
 
+    pub(crate) fn forbidden(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, Reason::Forbidden.into(), detail)
+    }
+
+    /// The response, with the `methods` that the address does take.
+    pub(crate) fn allowing(self, methods: String) -> HttpResponse {
+        self.builder().insert_header((ALLOW, methods)).json(&self)
+    }
+
+    fn builder(&self) -> HttpResponseBuilder {
+        let mut response = response(self.status_code(), self.retry_after);
+        response.content_type("application/problem+json");
+        response
+    }
+
     pub(crate) fn wrong_method() -> Self {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this address does not take that HTTP method")
     }
@@ -55,13 +72,19 @@ impl From<Refusal> for Problem {
     }
 }
 
-impl actix_web::ResponseError for Problem {
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        Refusal::from(error).into()
+    }
+}
+
+impl ResponseError for Problem {
     fn status_code(&self) -> StatusCode {
         StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     fn error_response(&self) -> HttpResponse {
-        response(self.status_code(), self.retry_after).content_type("application/problem+json").json(self)
+        self.builder().json(self)
     }
 }
 

@@ -23,6 +23,7 @@ mod spelling;
 mod store;
 mod supervisor;
 mod telemetry;
+mod tenants;
 
 use clap::Parser as _;
 

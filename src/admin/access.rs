@@ -5,7 +5,9 @@ use roomhub_protocol::room::op::{NewInvite, Op};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, List, Logged, RequestInfo};
 use utoipa::OpenApi;
 
-use super::call::{ListQuery, Reply, RoomCall, body};
+use super::call::{ListQuery, Reply, RoomCall, decode, json_body};
+use super::idempotency;
+use crate::room::{Action, invite_code};
 
 #[derive(OpenApi)]
 #[openapi(paths(list_invites, create_invite, revoke_invite, list_requests, approve, deny))]
@@ -26,7 +28,10 @@ async fn list_invites(call: RoomCall, query: web::Query<ListQuery>) -> Reply {
 #[utoipa::path(request_body = NewInvite, responses((status = 201, description = "The invite", body = Invited)))]
 #[post("/rooms/{id}/invites")]
 async fn create_invite(call: RoomCall, payload: web::Payload) -> Reply {
-    Ok(HttpResponse::Created().json(call.perform(Op::Invite(body(payload).await?)).await?))
+    let sent = json_body(payload).await?;
+    let terms = decode(&sent)?;
+    let invite = async |seed, _| call.act(Action::InviteWith(terms, invite_code(seed))).await;
+    idempotency::create(&call, &sent, Some(call.room.tenant.clone()), invite).await
 }
 
 /// Withdraw an invite

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, get, web};
-use metrics_exporter_prometheus::PrometheusHandle;
 
 use super::call::Reply;
 use crate::http::Problem;
 use crate::supervisor::Supervisor;
+use crate::telemetry::Scraper;
 
+pub(super) const PATHS: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Whether the process is alive
@@ -36,6 +37,6 @@ pub(super) async fn ready(supervisor: web::Data<Supervisor>) -> Reply {
 /// Metrics in Prometheus's text format
 #[utoipa::path(responses((status = 200, description = "The metrics", body = String)))]
 #[get("/metrics")]
-pub(super) async fn metrics(prometheus: web::Data<PrometheusHandle>) -> HttpResponse {
-    HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(prometheus.render())
+pub(super) async fn metrics(scraper: web::Data<Scraper>) -> HttpResponse {
+    HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(scraper.text())
 }

@@ -1,20 +1,21 @@
 //! A room's members: listing, adding, changing, removing, muting and banning them.
 
 use actix_web::{HttpResponse, delete, get, put, web};
+use roomhub_protocol::Did;
 use roomhub_protocol::room::op::Op;
 use roomhub_protocol::room::outcome::{List, Logged, MemberInfo, Routed};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::call::{ListQuery, Reply, RoomCall, body};
 use crate::room::{Action, MemberPatch};
 
 #[derive(OpenApi)]
-#[openapi(paths(list_members, put_member, remove_member, mute, show_route, ban, unban))]
+#[openapi(paths(list_members, put_member, remove_member, mute, show_route, list_bans, ban, unban))]
 pub(super) struct Api;
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {
-    config.service((list_members, put_member, remove_member, mute, show_route, ban, unban));
+    config.service((list_members, put_member, remove_member, mute, show_route, list_bans, ban, unban));
 }
 
 /// List the members, in order of joining
@@ -32,7 +33,6 @@ async fn put_member(call: RoomCall, payload: web::Payload) -> Reply {
 }
 
 #[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Removal {
     /// Whether to keep them out.
@@ -66,6 +66,20 @@ async fn mute(call: RoomCall, payload: web::Payload) -> Reply {
 #[get("/rooms/{id}/members/{did}/route")]
 async fn show_route(call: RoomCall) -> Reply {
     Ok(HttpResponse::Ok().json(call.act(Action::RouteOf(call.did()?)).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Ban {
+    did: Did,
+}
+
+/// List who is banned
+#[utoipa::path(params(ListQuery), responses((status = 200, description = "Some of the bans", body = List<Ban>)))]
+#[get("/rooms/{id}/bans")]
+async fn list_bans(call: RoomCall, query: web::Query<ListQuery>) -> Reply {
+    let paging = query.paging();
+    let banned = call.store().bans(call.room.key, paging.after()?, paging.size() + 1).await?;
+    Ok(HttpResponse::Ok().json(List::take(banned.into_iter().map(|did| (did, Ban { did })), paging.size())))
 }
 
 /// Ban someone, removing them if they are a member

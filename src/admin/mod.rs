@@ -1,74 +1,87 @@
-//! The operator's side of the hub: REST, health checks and metrics, on a listener and a thread of their own.
+//! The operator's side of the hub: REST, the console, health checks and metrics, on a thread of their own.
 //!
-//! A call that changes a room becomes the same command as a member's operation, so no rule is written here.
+//! A call that changes a room becomes the same command as a member's operation, so no rule is written here. Every
+//! handler under `/v1` takes one of the extractors in [`call`], which is where scopes, tenants and the audit log are
+//! enforced.
 
 mod access;
+mod audit;
+mod auth;
 mod call;
+mod delivery;
 mod health;
+mod idempotency;
+mod log;
 mod members;
 mod openapi;
 mod rooms;
+mod tenants;
+mod tokens;
 
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use actix_web::body::MessageBody;
-use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
-use actix_web::http::StatusCode;
-use actix_web::http::header::{self, HeaderValue};
-use actix_web::middleware::{Next, NormalizePath, from_fn};
-use actix_web::{App, HttpRequest, HttpServer, ResponseError as _, web};
-use metrics_exporter_prometheus::PrometheusHandle;
-use roomhub_protocol::room::page::Hash;
+use actix_web::dev::{Server, Service as _, ServiceRequest};
+
+use actix_web::middleware::{NormalizePath, from_fn};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError as _, web};
 
 use crate::http::{self, Problem};
 use crate::supervisor::Supervisor;
+use crate::telemetry::Scraper;
 
-/// The token is kept, and compared, only as its hash.
-#[derive(Clone, Copy)]
-struct TokenHash(Hash);
-
-/// The server, which runs once it is polled.
+/// The server, which runs once it is polled. With `monitors`, health checks and metrics are served there and only there.
 pub(crate) fn serve(
-    listener: TcpListener,
+    operators: TcpListener,
+    monitors: Option<TcpListener>,
     supervisor: Arc<Supervisor>,
     token: &str,
-    metrics: PrometheusHandle,
+    scraper: Scraper,
 ) -> std::io::Result<Server> {
-    let token = TokenHash(Hash::of(token));
+    let (token, locks) = (auth::ConfiguredToken::new(token), web::Data::new(idempotency::Locks::default()));
+    let for_operators = operators.local_addr()?;
+    let for_monitors = monitors.as_ref().unwrap_or(&operators).local_addr()?;
     let app = move || {
-        let rooms = web::scope("/v1").wrap(from_fn(require_token));
+        let api = web::scope("/v1")
+            .wrap(from_fn(auth::authenticate))
+            .configure(rooms::routes)
+            .configure(members::routes)
+            .configure(access::routes)
+            .configure(log::routes)
+            .configure(delivery::routes)
+            .configure(tenants::routes)
+            .configure(tokens::routes)
+            .configure(audit::routes)
+            .default_service(web::to(no_route));
         App::new()
             .app_data(web::Data::from(supervisor.clone()))
-            .app_data(web::Data::new(metrics.clone()))
+            .app_data(web::Data::new(scraper.clone()))
+            .app_data(locks.clone())
             .app_data(token)
             .app_data(http::query_errors())
+            .wrap_fn(move |request: ServiceRequest, service| {
+                let is_for_monitors = health::PATHS.contains(&request.match_info().as_str());
+                let listener = if is_for_monitors { for_monitors } else { for_operators };
+                let served = (request.app_config().local_addr() == listener).then(|| service.call(request));
+                async { served.ok_or_else(nothing_here)?.await }
+            })
             .wrap(NormalizePath::trim())
-            .service((health::live, health::ready, health::metrics, openapi::document))
-            .service(rooms.configure(rooms::routes).configure(members::routes).configure(access::routes))
-            .default_service(web::to(async |request: HttpRequest| match request.match_pattern() {
-                Some(_) => Problem::wrong_method().error_response(),
-                None => Problem::not_found("there is nothing at this address; see /v1/openapi.json").error_response(),
-            }))
+            .service((health::live, health::ready, health::metrics))
+            .configure(openapi::routes)
+            .service(api)
+            .default_service(web::to(async || nothing_here().error_response()))
     };
-    Ok(HttpServer::new(app).workers(1).disable_signals().shutdown_timeout(2).listen(listener)?.run())
+    let server = HttpServer::new(app).workers(1).disable_signals().shutdown_timeout(2).listen(operators)?;
+    Ok(monitors.into_iter().try_fold(server, HttpServer::listen)?.run())
 }
 
-async fn require_token(
-    request: ServiceRequest,
-    next: Next<impl MessageBody + 'static>,
-) -> actix_web::Result<ServiceResponse> {
-    let credentials =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let given = credentials
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| Hash::of(token.trim()));
-    if given.is_some() && given == request.app_data::<TokenHash>().map(|token| token.0) {
-        return Ok(next.call(request).await?.map_into_boxed_body());
+fn nothing_here() -> Problem {
+    Problem::not_found("there is nothing at this address; see /docs")
+}
+
+async fn no_route(request: HttpRequest) -> HttpResponse {
+    match request.match_pattern().and_then(|pattern| openapi::methods(&pattern)) {
+        Some(methods) => Problem::wrong_method().allowing(methods),
+        None => nothing_here().error_response(),
     }
-    let detail =
-        "send the admin token as `Authorization: Bearer <token>`; it is ROOMHUB_ADMIN_TOKEN, or in the data directory";
-    let mut response = Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail).error_response();
-    response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    Ok(request.into_response(response))
 }

@@ -1,13 +1,17 @@
-//! The OpenAPI document, made from the handlers. What they all share is added here, once.
+//! The OpenAPI document, made from the handlers, and its viewer. What they all share is added here, once.
 
 use std::sync::LazyLock;
 
-use actix_web::{HttpResponse, get};
+use actix_web::dev::ServiceRequest;
+use actix_web::http::header;
+use actix_web::{HttpRequest, HttpResponse, get, web};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::{access, health, members, rooms};
+use super::call::Reply;
+use super::{access, audit, delivery, health, log, members, rooms, tenants, tokens};
 use crate::http::{self, Problem};
+use crate::spelling;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -17,12 +21,17 @@ use crate::http::{self, Problem};
         (path = "/v1", api = rooms::Api, tags = ["rooms"]),
         (path = "/v1", api = members::Api, tags = ["members"]),
         (path = "/v1", api = access::Api, tags = ["access"]),
+        (path = "/v1", api = log::Api, tags = ["log"]),
+        (path = "/v1", api = delivery::Api, tags = ["delivery"]),
+        (path = "/v1", api = tenants::Api, tags = ["tenants"]),
+        (path = "/v1", api = tokens::Api, tags = ["tokens"]),
+        (path = "/v1", api = audit::Api, tags = ["audit"]),
     ),
     components(schemas(Problem))
 )]
 struct Api;
 
-static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
+static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     let mut api = roomhub_protocol::json::value(&Api::openapi());
     api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     for (path, item) in api["paths"].as_object_mut().into_iter().flatten() {
@@ -30,7 +39,7 @@ static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
             complete(path, operation);
         }
     }
-    api.to_string()
+    api
 });
 
 fn complete(path: &str, operation: &mut Value) {
@@ -45,16 +54,63 @@ fn complete(path: &str, operation: &mut Value) {
             "id" => ("The room's id or DID.", json!({"type": "string"})),
             "did" => ("The member.", json!({"$ref": "#/components/schemas/Did"})),
             "seq" => ("The post's place in the log.", json!({"type": "integer", "minimum": 1})),
+            "tenant" => ("The tenant.", json!({"$ref": "#/components/schemas/TenantId"})),
             _ => ("Its id.", json!({"type": "string"})),
         };
         json!({"name": name, "in": "path", "required": true, "description": description, "schema": schema})
     });
     let in_query =
         operation["parameters"].as_array().into_iter().flatten().filter(|parameter| parameter["in"] == "query");
-    operation["parameters"] = in_path.chain(in_query.cloned()).collect();
+    let idempotency_key = operation["responses"].get("201").map(|_| {
+        let description = "Repeating the call with the same token, key and body within a day gives the first answer.";
+        let schema = json!({"type": "string", "minLength": 1, "maxLength": 255});
+        json!({"name": "Idempotency-Key", "in": "header", "description": description, "schema": schema})
+    });
+    operation["parameters"] = in_path.chain(in_query.cloned()).chain(idempotency_key).collect();
+}
+
+/// The methods that a route takes, as an `Allow` header lists them.
+pub(super) fn methods(route: &str) -> Option<String> {
+    Some(
+        DOCUMENT["paths"][route].as_object()?.keys().map(|method| method.to_uppercase()).collect::<Vec<_>>().join(", "),
+    )
+}
+
+/// Refuses a query parameter that the call does not take. A mistyped filter must not be answered as no filter.
+pub(super) fn check_query(request: &ServiceRequest) -> Result<(), Problem> {
+    let (route, method) = (request.match_pattern().unwrap_or_default(), request.method().as_str().to_lowercase());
+    let Some(parameters) = DOCUMENT["paths"][route][method]["parameters"].as_array() else { return Ok(()) };
+    let in_query = parameters.iter().filter(|parameter| parameter["in"] == "query");
+    let known: Vec<_> = in_query.filter_map(|parameter| parameter["name"].as_str()).collect();
+    match url::form_urlencoded::parse(request.query_string().as_bytes())
+        .find(|(name, _)| !known.contains(&name.as_ref()))
+    {
+        Some((name, _)) => {
+            Err(Problem::bad_request(format_args!("in the query, {}", spelling::unknown(&name, &known))))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) fn routes(config: &mut web::ServiceConfig) {
+    config.service((document, viewer, web::redirect("/docs", "/docs/index.html")));
 }
 
 #[get("/v1/openapi.json")]
-pub(super) async fn document() -> HttpResponse {
-    http::json(DOCUMENT.as_str())
+async fn document() -> HttpResponse {
+    http::json(DOCUMENT.to_string())
+}
+
+#[get("/docs/{file}")]
+async fn viewer(request: HttpRequest) -> Reply {
+    // Swagger UI would otherwise send the document's address to its makers' validator.
+    let config = utoipa_swagger_ui::Config::from("/v1/openapi.json").validator_url("none").use_base_layout();
+    let found = utoipa_swagger_ui::serve(request.match_info().query("file"), config.into()).ok().flatten();
+    let file = found.ok_or_else(super::nothing_here)?;
+    let policy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'";
+    let mut response = HttpResponse::Ok();
+    Ok(response
+        .content_type(file.content_type)
+        .insert_header((header::CONTENT_SECURITY_POLICY, policy))
+        .body(file.bytes.into_owned()))
 }

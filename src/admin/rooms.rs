@@ -1,29 +1,29 @@
-//! Rooms as a whole: making, listing, changing, closing and deleting them, and erasing a post.
+//! Rooms as a whole: making, listing, changing, suspending, closing and deleting them.
 
 use std::num::NonZeroU32;
 
 use actix_web::{HttpResponse, delete, get, patch, post, web};
+use roomhub_protocol::Did;
 use roomhub_protocol::room::op::Op;
 use roomhub_protocol::room::outcome::{List, Logged};
 use roomhub_protocol::room::policy::{Admission, Confidentiality, History, Lifetime, Policy, Preset, Visibility};
 use roomhub_protocol::room::settings::Changes;
 use roomhub_protocol::room::{self, Name, Topic, invite};
-use roomhub_protocol::{Did, Refusal};
 use serde::{Deserialize, Serialize};
-use utoipa::{OpenApi, ToSchema};
+use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::call::{ListQuery, Reply, RoomCall, body};
-use crate::http::Problem;
-use crate::room::{Action, NewRoom, no_such_room};
-use crate::store::{Listing, Room, RoomLimits};
-use crate::supervisor::Supervisor;
+use super::call::{Call, ListQuery, Reply, RoomCall, body, decode, json_body};
+use super::{audit, idempotency};
+
+use crate::room::{Action, NewRoom};
+use crate::store::{Listing, Room, RoomLimits, TenantId, no_such_room};
 
 #[derive(OpenApi)]
-#[openapi(paths(create_room, list_rooms, show_room, configure_room, delete_room, close_room, redact))]
+#[openapi(paths(create_room, list_rooms, show_room, configure_room, delete_room, close_room, suspend, resume))]
 pub(super) struct Api;
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {
-    config.service((create_room, list_rooms, show_room, configure_room, delete_room, close_room, redact));
+    config.service((create_room, list_rooms, show_room, configure_room, delete_room, close_room, suspend, resume));
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -32,6 +32,8 @@ struct CreateRoom {
     /// At most 128 bytes.
     #[schema(value_type = String)]
     name: Name,
+    /// The token's own unless set, or else `default`.
+    tenant: Option<TenantId>,
     preset: Option<Preset>,
     policy: Option<Axes>,
     /// At most 1,024 bytes.
@@ -64,6 +66,7 @@ struct RoomView {
     id: String,
     did: Did,
     url: String,
+    tenant: TenantId,
     name: String,
     topic: Option<String>,
     policy: Policy,
@@ -71,11 +74,17 @@ struct RoomView {
     /// How many there are.
     members: usize,
     closed: bool,
+    suspended: bool,
     /// Epoch milliseconds.
     created_at: u64,
     ttl_seconds: Option<u32>,
     retention_seconds: Option<u32>,
     limits: RoomLimits,
+    /// The first entry that is not pruned.
+    first_seq: u64,
+    /// The last entry; only when one room is shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_seq: Option<u64>,
     /// Only when the room is made without an owner. The hub does not keep it.
     #[serde(skip_serializing_if = "Option::is_none")]
     owner_invite: Option<String>,
@@ -87,6 +96,8 @@ impl RoomView {
             id: room.did.room_id().into(),
             did: room.did,
             url: room::url(origin, room.did),
+            tenant: room.tenant,
+            suspended: room.suspended,
             name: room.name.to_string(),
             topic: room.topic.as_deref().map(String::from),
             policy: room.policy,
@@ -97,6 +108,8 @@ impl RoomView {
             ttl_seconds: room.ttl_seconds,
             retention_seconds: room.retention_seconds,
             limits: room.limits,
+            first_seq: room.first_seq,
+            last_seq: None,
             owner_invite: None,
         }
     }
@@ -105,8 +118,10 @@ impl RoomView {
 /// Make a room
 #[utoipa::path(request_body = CreateRoom, responses((status = 201, description = "The new room", body = RoomView)))]
 #[post("/rooms")]
-async fn create_room(supervisor: web::Data<Supervisor>, payload: web::Payload) -> Reply {
-    let asked: CreateRoom = body(payload).await?;
+async fn create_room(call: Call, payload: web::Payload) -> Reply {
+    let sent = json_body(payload).await?;
+    let asked: CreateRoom = decode(&sent)?;
+    let tenant = call.confined_to(asked.tenant).await?.unwrap_or_default();
     let (preset, axes) = (asked.preset.unwrap_or(Preset::Default), asked.policy.unwrap_or_default());
     let usual = preset.policy();
     let policy = Policy {
@@ -123,19 +138,39 @@ async fn create_room(supervisor: web::Data<Supervisor>, payload: web::Payload) -
         ..Changes::default()
     };
     let history = asked.history.unwrap_or(preset.history());
-    let (room, code) = supervisor.create(NewRoom { policy, history, settings, owner: asked.owner }).await?;
-    let owner_invite = code.map(|code| invite::link(&supervisor.origin, &code));
-    Ok(HttpResponse::Created().json(RoomView { owner_invite, ..RoomView::new(room, &supervisor.origin) }))
+    let origin = &call.supervisor.origin;
+    idempotency::create(&call, &sent, Some(tenant.clone()), async |seed, is_retry| {
+        let new = NewRoom { seed, tenant, policy, history, settings, owner: asked.owner };
+        let owner_invite = new.owner_invite().map(|code| invite::link(origin, &code));
+        let earlier = if is_retry { call.store().room(new.identity().did()).await? } else { None };
+        let room = match earlier {
+            Some((room, _)) => room,
+            None => call.supervisor.create(new).await?,
+        };
+        audit::concerns(&call, Some(&room.tenant), Some(room.did));
+        Ok(RoomView { owner_invite, ..RoomView::new(room, origin) })
+    })
+    .await
 }
 
-/// List all rooms, newest first
-#[utoipa::path(params(ListQuery), responses((status = 200, description = "Some of the rooms", body = List<RoomView>)))]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Search {
+    /// Part of the name or topic, in any letter case; or the room's id.
+    #[param(value_type = Option<String>, max_length = 256)]
+    q: Option<Topic>,
+    /// Only this tenant's rooms.
+    tenant: Option<TenantId>,
+}
+
+/// List or search rooms, newest first
+#[utoipa::path(params(Search, ListQuery), responses((status = 200, description = "Some of the rooms", body = List<RoomView>)))]
 #[get("/rooms")]
-async fn list_rooms(supervisor: web::Data<Supervisor>, query: web::Query<ListQuery>) -> Reply {
-    let paging = query.paging();
-    let rooms =
-        supervisor.services.store.rooms(Listing::All, paging.after()?, paging.size()).await.map_err(Refusal::from)?;
-    let items = rooms.items.into_iter().map(|room| RoomView::new(room, &supervisor.origin)).collect();
+async fn list_rooms(call: Call, web::Query(search): web::Query<Search>, query: web::Query<ListQuery>) -> Reply {
+    let (paging, tenant) = (query.paging(), call.confined_to(search.tenant).await?);
+    let listing = Listing::Admin(tenant.as_ref(), search.q.as_deref().unwrap_or_default());
+    let rooms = call.store().rooms(listing, paging.after()?, paging.size()).await?;
+    let items = rooms.items.into_iter().map(|room| RoomView::new(room, &call.supervisor.origin)).collect();
     Ok(HttpResponse::Ok().json(List { items, next: rooms.next }))
 }
 
@@ -143,13 +178,8 @@ async fn list_rooms(supervisor: web::Data<Supervisor>, query: web::Query<ListQue
 #[utoipa::path(responses((status = 200, description = "The room", body = RoomView)))]
 #[get("/rooms/{id}")]
 async fn show_room(call: RoomCall) -> Reply {
-    stored(&call).await
-}
-
-async fn stored(call: &RoomCall) -> Reply {
-    let found = call.supervisor.services.store.room(call.room).await.map_err(Refusal::from)?;
-    let (room, _) = found.ok_or_else(no_such_room)?;
-    Ok(HttpResponse::Ok().json(RoomView::new(room, &call.supervisor.origin)))
+    let last_seq = call.store().tip(call.room.did).await?.map(|tip| tip.seq);
+    Ok(HttpResponse::Ok().json(RoomView { last_seq, ..RoomView::new(call.room.clone(), &call.supervisor.origin) }))
 }
 
 /// Change a room's settings
@@ -157,7 +187,8 @@ async fn stored(call: &RoomCall) -> Reply {
 #[patch("/rooms/{id}")]
 async fn configure_room(call: RoomCall, payload: web::Payload) -> Reply {
     call.perform(Op::Configure(body(payload).await?)).await?;
-    stored(&call).await
+    let (room, _) = call.store().room(call.room.did).await?.ok_or_else(no_such_room)?;
+    Ok(HttpResponse::Ok().json(RoomView::new(room, &call.supervisor.origin)))
 }
 
 /// Erase a room with all that it stored
@@ -175,11 +206,16 @@ async fn close_room(call: RoomCall) -> Reply {
     call.outcome_of(Op::Close {}).await
 }
 
-/// Redact a post
-#[utoipa::path(responses((status = 200, description = "The `redacted` entry", body = Logged)))]
-#[delete("/rooms/{id}/entries/{seq}")]
-async fn redact(call: RoomCall) -> Reply {
-    let seq =
-        call.segment("seq").parse().map_err(|_| Problem::bad_request("`seq`: expected a whole number, 1 or more"))?;
-    call.outcome_of(Op::Redact { seq }).await
+/// Stop a room from serving its members, and keep all that it has
+#[utoipa::path(responses((status = 200, description = "The `suspended` entry", body = Logged)))]
+#[post("/rooms/{id}/suspend")]
+async fn suspend(call: RoomCall) -> Reply {
+    Ok(HttpResponse::Ok().json(call.act(Action::Suspend(true)).await?))
+}
+
+/// Let a suspended room serve its members again
+#[utoipa::path(responses((status = 200, description = "The `resumed` entry", body = Logged)))]
+#[post("/rooms/{id}/resume")]
+async fn resume(call: RoomCall) -> Reply {
+    Ok(HttpResponse::Ok().json(call.act(Action::Suspend(false)).await?))
 }

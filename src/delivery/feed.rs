@@ -1,5 +1,6 @@
 //! Where readers hang on a room. A feed outlives its actor's sleep or reload, and knows only what is committed.
 
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -9,13 +10,20 @@ use roomhub_protocol::room::Name;
 use roomhub_protocol::room::page::Slot;
 use roomhub_protocol::{Did, Identity};
 
+use tokio::time::Instant;
+
 use super::queue::{Queue, QueuedBytes};
 use super::run::Run;
+use super::{Presence, Served};
+use crate::clock;
 use crate::store::{Change, Room, RoomKey, RoomWrite, Roster, Store, Tip};
-use crate::telemetry::METRICS;
+use crate::telemetry::{METRICS, Trace};
 
 /// A large room wakes this many readers, then lets other rooms have a turn.
 const WAKE_AT_ONCE: usize = 64;
+
+/// How many sampled entries a room remembers for its pushes.
+const TRACES_KEPT: usize = 256;
 
 /// The feeds of rooms that are awake or have readers.
 pub(crate) struct Feeds {
@@ -32,6 +40,9 @@ pub(crate) struct Feed {
     pub(super) audience: RwLock<Audience>,
     /// Grows whenever a post may have been redacted, so that whoever holds entries knows to read them again.
     redactions: AtomicU64,
+    /// For members whose subscriptions and reads have ended: what the latest was handed, and when it ended.
+    last_seen: Mutex<HashMap<Did, (Served, u64)>>,
+    traces: Mutex<VecDeque<(u64, Trace)>>,
 }
 
 /// What the envelope form says about the room.
@@ -55,7 +66,9 @@ impl Feeds {
         let feed = self.get(room.did).unwrap_or_else(|| {
             let queue = Queue::new((tip.seq, tip.hash), self.queued.clone()).into();
             let (identity, store, audience) = (Arc::new(identity), self.store.clone(), RwLock::default());
-            let feed = Arc::new(Feed { identity, key: room.key, store, queue, audience, redactions: 0.into() });
+            let (redactions, last_seen, traces) = Default::default();
+            let feed =
+                Arc::new(Feed { identity, key: room.key, store, queue, audience, redactions, last_seen, traces });
             self.feeds.insert(room.did, Arc::downgrade(&feed));
             feed
         });
@@ -75,14 +88,9 @@ impl Feeds {
 
     /// Forgets feeds that nobody holds, and runs that only stalled readers do.
     pub(crate) fn sweep(&self) {
-        let any_queued = self.queued.get() > 0;
-        self.feeds.retain(|_, feed| match feed.upgrade() {
-            Some(feed) if any_queued => {
-                feed.queue.lock().sweep();
-                true
-            }
-            feed => feed.is_some(),
-        });
+        let mut lagging = 0;
+        self.feeds.retain(|_, feed| feed.upgrade().map(|feed| lagging += feed.queue.lock().sweep()).is_some());
+        METRICS.lagging_readers.set(lagging as f64);
         METRICS.queued_bytes.set(self.queued.get() as f64);
     }
 }
@@ -109,13 +117,60 @@ impl Feed {
         self.redactions.fetch_add(1, Ordering::SeqCst);
     }
 
-    /// Shows readers a write that has committed.
-    pub(crate) fn publish(self: &Arc<Self>, write: &RoomWrite) {
+    /// What is known of each of `members`, in their order.
+    pub(crate) fn presence(&self, members: &[Did]) -> Vec<Presence> {
+        let mut known: HashMap<_, _> = members.iter().map(|did| (*did, Presence::default())).collect();
+        for (did, served) in self.queue.lock().served() {
+            if let Some(presence) = known.get_mut(&did) {
+                presence.connected = true;
+                presence.served.push(served);
+            }
+        }
+        let last_seen = self.last_seen.lock();
+        let complete = |did| {
+            let mut presence = known.remove(did).unwrap_or_default();
+            if let Some(&(served, at)) = last_seen.get(did) {
+                presence.served.push(served);
+                presence.last_seen_at = Some(at);
+            }
+            presence
+        };
+        members.iter().map(complete).collect()
+    }
+
+    pub(super) fn note_seen(&self, did: Did, served: Served) {
+        if self.has_member(did) {
+            let mut last_seen = self.last_seen.lock();
+            let served = last_seen.get(&did).map_or(served, |(earlier, _)| earlier.followed_by(served));
+            last_seen.insert(did, (served, clock::now_ms()));
+        }
+    }
+
+    /// Lets the pushes of entry `seq` continue the trace of the request that made it.
+    pub(crate) fn trace_entry(&self, seq: Option<u64>, trace: Trace) {
+        if let Some(seq) = seq.filter(|_| trace.is_sampled()) {
+            let mut traces = self.traces.lock();
+            traces.truncate(TRACES_KEPT - 1);
+            traces.push_front((seq, trace));
+        }
+    }
+
+    pub(super) fn trace_of(&self, seq: u64) -> Trace {
+        let traces = self.traces.lock();
+        let found = traces.binary_search_by(|(traced, _)| seq.cmp(traced));
+        found.map(|place| traces[place].1.clone()).unwrap_or_default()
+    }
+
+    /// Shows readers a write that has committed, whose oldest command the hub had `accepted` then.
+    pub(crate) fn publish(self: &Arc<Self>, write: &RoomWrite, accepted: Option<Instant>) {
         let mut closed = false;
         for change in &write.changes {
             match change {
                 Change::PutMember(member) => self.audience.write().roster.put(member.clone()),
-                Change::RemoveMember(did) => self.audience.write().roster.remove(*did),
+                Change::RemoveMember(did) => {
+                    self.audience.write().roster.remove(*did);
+                    self.last_seen.lock().remove(did);
+                }
                 Change::SaveRoom(room) => {
                     self.audience.write().name = room.name.clone();
                     closed = room.closed_at.is_some();
@@ -129,9 +184,13 @@ impl Feed {
         let mut queue = self.queue.lock();
         let (after, prev) = std::mem::replace(&mut queue.head, (last.tip.seq, last.tip.hash));
         queue.closed |= closed;
+        METRICS.fanout_readers.record(queue.readers() as f64);
         if queue.readers() > 0 {
             let links = write.entries.iter().map(|row| (Slot::Line(row.line.clone()), row.tip.hash));
-            Run::split(after, prev, links).for_each(|run| queue.push(run));
+            Run::split(after, prev, links).for_each(|mut run| {
+                run.accepted = accepted;
+                queue.push(run);
+            });
             drop(queue);
             self.wake_readers();
         }

@@ -3,14 +3,18 @@
 //! A room appends to its [`Feed`]. Every consumer, whether a subscription, a waiting `read` or a push worker, is a
 //! [`Reader`] with a cursor of its own, so all of them have the same guarantees.
 
+mod archive;
 mod envelopes;
 mod feed;
+mod presence;
 pub(crate) mod push;
 mod queue;
 mod reader;
 mod run;
 mod subscription;
 
+pub(crate) use archive::Archive;
 pub(crate) use feed::{Feed, Feeds};
-pub(crate) use reader::{Reader, Seat, Stop, history_pruned};
+pub(crate) use presence::{Presence, Served};
+pub(crate) use reader::{Reader, Seat, Stop, cursor_ahead, history_pruned};
 pub(crate) use subscription::{subscription, text_frame};

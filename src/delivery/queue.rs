@@ -7,9 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
 
+use roomhub_protocol::Did;
 use roomhub_protocol::room::page::Hash;
 use slab::Slab;
 
+use super::Served;
 use super::run::Run;
 
 /// The most that one room keeps for readers who are behind.
@@ -38,11 +40,20 @@ pub(super) struct Queue {
     swept_to: u64,
     bytes: usize,
     hub_bytes: QueuedBytes,
-    /// A slot for each reader, holding its waker while it waits.
-    readers: Slab<Option<Waker>>,
+    readers: Slab<Attached>,
+    /// The head at the last sweep.
+    swept_head: u64,
     /// Waking goes round the slots: this is the next, and how many are left of the lap.
     next_to_wake: usize,
     left_to_wake: usize,
+}
+
+struct Attached {
+    /// While it waits.
+    waker: Option<Waker>,
+    /// For a subscription or a read. A push worker's progress is kept with its route.
+    member: Option<Did>,
+    served: Served,
 }
 
 struct Queued {
@@ -71,7 +82,19 @@ impl Queue {
     pub(super) fn new(head: (u64, Hash), hub_bytes: QueuedBytes) -> Self {
         let (runs, readers) = Default::default();
         let (dropped, swept_to, bytes, next_to_wake, left_to_wake) = Default::default();
-        Self { head, closed: false, runs, dropped, swept_to, bytes, hub_bytes, readers, next_to_wake, left_to_wake }
+        Self {
+            head,
+            swept_head: 0,
+            closed: false,
+            runs,
+            dropped,
+            swept_to,
+            bytes,
+            hub_bytes,
+            readers,
+            next_to_wake,
+            left_to_wake,
+        }
     }
 
     pub(super) fn readers(&self) -> usize {
@@ -82,18 +105,26 @@ impl Queue {
         self.dropped + self.runs.len() as u64
     }
 
-    pub(super) fn attach(&mut self) -> Place {
-        Place { slot: self.readers.insert(None), next_run: self.end() }
+    pub(super) fn attach(&mut self, member: Option<Did>, after: u64) -> Place {
+        let served = Served { start: after, cursor: after };
+        Place { slot: self.readers.insert(Attached { waker: None, member, served }), next_run: self.end() }
     }
 
-    pub(super) fn detach(&mut self, place: &mut Place) {
+    /// Every subscription and read that is open.
+    pub(super) fn served(&self) -> impl Iterator<Item = (Did, Served)> {
+        self.readers.iter().filter_map(|(_, reader)| Some((reader.member?, reader.served)))
+    }
+
+    /// Gives where the reader had started, unless it was a push worker.
+    pub(super) fn detach(&mut self, place: &mut Place) -> Option<u64> {
         while self.peek(place).is_some() {
             self.pass(place);
         }
-        self.readers.remove(place.slot);
+        let reader = self.readers.remove(place.slot);
         if self.readers.is_empty() {
             self.readers = Slab::new();
         }
+        reader.member.map(|_| reader.served.start)
     }
 
     pub(super) fn push(&mut self, run: Run) {
@@ -108,6 +139,7 @@ impl Queue {
 
     /// What follows `cursor`. With nothing yet, `waker` is woken when there is.
     pub(super) fn next(&mut self, place: &mut Place, cursor: u64, waker: &Waker) -> Option<Next> {
+        self.readers[place.slot].served.cursor = cursor;
         while let Some(run) = self.peek(place) {
             if run.after() > cursor {
                 return Some(Next::Stored { through: run.after() });
@@ -124,7 +156,7 @@ impl Queue {
         if self.closed {
             return Some(Next::Closed);
         }
-        self.readers[place.slot] = Some(waker.clone());
+        self.readers[place.slot].waker = Some(waker.clone());
         None
     }
 
@@ -156,12 +188,15 @@ impl Queue {
     }
 
     /// Drops the runs that were already here at the last sweep: whoever has not taken them has stopped reading.
-    pub(super) fn sweep(&mut self) {
+    /// Gives how many readers are still behind where the log was then.
+    pub(super) fn sweep(&mut self) -> usize {
         while self.dropped < self.swept_to {
             self.drop_oldest();
         }
         self.swept_to = self.end();
         self.runs.shrink_to_fit();
+        let swept_head = std::mem::replace(&mut self.swept_head, self.head.0);
+        self.served().filter(|(_, served)| served.cursor < swept_head).count()
     }
 
     /// Makes every reader due to be woken. Gives whether a lap was already under way, which then goes on further.
@@ -175,7 +210,7 @@ impl Queue {
             if self.next_to_wake >= self.readers.capacity() {
                 self.next_to_wake = 0;
             }
-            wakers.extend(self.readers.get_mut(self.next_to_wake).and_then(Option::take));
+            wakers.extend(self.readers.get_mut(self.next_to_wake).and_then(|reader| reader.waker.take()));
             self.next_to_wake += 1;
             self.left_to_wake -= 1;
         }

@@ -6,14 +6,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use roomhub_protocol::message::session::EndReason;
-use roomhub_protocol::room::page::{Head, Page};
+use roomhub_protocol::room::page::Page;
 use roomhub_protocol::{Did, Identity, Reason, Refusal};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Feed;
 use super::queue::{Next, Place};
 use super::run::Run;
+use super::{Feed, Served};
 use crate::store::Stretch;
 use crate::telemetry::METRICS;
 
@@ -40,6 +40,11 @@ pub(crate) fn history_pruned(first_seq: u64) -> Refusal {
         .with("first_seq", first_seq)
 }
 
+pub(crate) fn cursor_ahead(last_seq: u64) -> Refusal {
+    Refusal::new(Reason::CursorAhead, "`after` is past the end of the log, which is at `last_seq`")
+        .with("last_seq", last_seq)
+}
+
 /// Gives every committed entry after its seat's cursor, once and in order, up to and including the member's own
 /// departure. It takes them from the feed's queue while it keeps up and from the store when it does not, so a slow
 /// reader loses nothing and nothing grows for it.
@@ -56,7 +61,16 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(feed: Arc<Feed>, seat: Seat, gate: Option<Arc<Semaphore>>) -> Self {
-        let place = feed.queue.lock().attach();
+        Self::attach(feed, Some(seat.did), seat, gate)
+    }
+
+    /// A reader that does not show its member as connected.
+    pub(super) fn for_push(feed: Arc<Feed>, seat: Seat) -> Self {
+        Self::attach(feed, None, seat, None)
+    }
+
+    fn attach(feed: Arc<Feed>, shown_as: Option<Did>, seat: Seat, gate: Option<Arc<Semaphore>>) -> Self {
+        let place = feed.queue.lock().attach(shown_as, seat.after);
         METRICS.readers.increment(1);
         Self { feed, seat, place, departed: None, redactions: 0, gate }
     }
@@ -83,9 +97,8 @@ impl Reader {
     /// The page that shows the reader's own position, if there is nothing after it.
     pub(crate) fn empty_page(&self) -> Option<Page> {
         let (seq, hash) = self.feed.queue.lock().head;
-        let room = &self.feed.identity;
-        let page = || Page { room: room.did(), prev: hash, entries: Vec::new(), head: Head::sign(room, seq, hash) };
-        (seq == self.seat.after).then(page)
+
+        (seq == self.seat.after).then(|| Page::empty(&self.feed.identity, seq, hash))
     }
 
     /// Waits for the next entries, at most `limit` of them. Dropping the future loses nothing.
@@ -108,6 +121,9 @@ impl Reader {
         if let Some((seq, reason)) = run.departure(self.seat.did, self.seat.joined_seq).filter(|(seq, _)| *seq <= last)
         {
             (last, self.departed) = (seq, Some(reason));
+        }
+        if let Some(accepted) = run.accepted {
+            METRICS.delivery_seconds.record(accepted.elapsed());
         }
         let run = run.through(last);
         self.seat.after = run.last();
@@ -144,7 +160,10 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.feed.queue.lock().detach(&mut self.place);
+        let start = self.feed.queue.lock().detach(&mut self.place);
+        if let Some(start) = start {
+            self.feed.note_seen(self.seat.did, Served { start, cursor: self.seat.after });
+        }
         METRICS.readers.decrement(1);
     }
 }

@@ -11,6 +11,8 @@ use roomhub_protocol::room::group::Broadcast;
 use roomhub_protocol::room::page::{Hash, Head, MAX_PAGE_BYTES, PAGE_OVERHEAD_BYTES, Page, Slot};
 use roomhub_protocol::{Did, Identity};
 
+use tokio::time::Instant;
+
 use super::text_frame;
 
 /// An entry and the chain's hash after it.
@@ -21,6 +23,8 @@ pub(crate) struct Run {
     after: u64,
     prev: Hash,
     links: Vec<Link>,
+    /// When the hub took the oldest of them, unless they come from the store.
+    pub(super) accepted: Option<Instant>,
     events: OnceLock<Vec<(u64, Event)>>,
     head: OnceLock<Head>,
     frame: OnceLock<Bytes>,
@@ -50,7 +54,7 @@ impl Run {
 
     fn new(after: u64, prev: Hash, links: Vec<Link>) -> Self {
         let (events, head, frame, posts) = Default::default();
-        Self { after, prev, links, events, head, frame, posts }
+        Self { after, prev, links, accepted: None, events, head, frame, posts }
     }
 
     /// The entry before the first.

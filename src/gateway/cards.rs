@@ -12,14 +12,14 @@ use roomhub_protocol::room::invite::{self, InviteCard};
 use roomhub_protocol::room::op::Paging;
 use roomhub_protocol::room::outcome::List;
 use roomhub_protocol::room::{self, Bounded, Topic};
-use roomhub_protocol::{Did, Identity, Refusal};
+use roomhub_protocol::{Did, Identity};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Gateway, pages, routes};
 use crate::clock;
 use crate::http::{self, Problem};
-use crate::room::no_such_room;
+use crate::store::no_such_room;
 use crate::store::{Listing, Room};
 
 const SIGN_AGAIN_AFTER_SECONDS: u64 = 3600;
@@ -42,7 +42,7 @@ impl Default for SignedCards {
 /// The room that the request's path names.
 pub(super) async fn find(gateway: &Gateway, request: &HttpRequest) -> Result<(Room, Identity), Problem> {
     gateway.addresses.spend(gateway.addresses.client(request.head()))?;
-    let found = gateway.supervisor.services.store.room(routes::room_in(request)?).await.map_err(Refusal::from)?;
+    let found = gateway.supervisor.services.store.room(routes::room_in(request)?).await?;
     Ok(found.ok_or_else(no_such_room)?)
 }
 
@@ -97,7 +97,7 @@ pub(super) async fn invite(gateway: web::Data<Gateway>, request: HttpRequest) ->
     gateway.addresses.spend(gateway.addresses.client(request.head()))?;
     // Codes are hex, and links get retyped.
     let (code, origin) = (request.match_info().query("code").to_ascii_lowercase(), &gateway.supervisor.origin);
-    let found = gateway.supervisor.services.store.invited_to(&code, clock::now_ms()).await.map_err(Refusal::from)?;
+    let found = gateway.supervisor.services.store.invited_to(&code, clock::now_ms()).await?;
     let found = found.ok_or_else(|| Problem::not_found("this invite is unknown, spent or expired; ask for a new one"));
     let mut response = negotiate(
         &request,
@@ -143,7 +143,7 @@ pub(super) async fn directory(
     gateway.addresses.spend(gateway.addresses.client(request.head()))?;
     let (listing, paging) = (Listing::Public(q.as_deref().unwrap_or_default()), Paging { cursor, limit });
     let store = &gateway.supervisor.services.store;
-    let List { items, next } = store.rooms(listing, paging.after()?, paging.size()).await.map_err(Refusal::from)?;
+    let List { items, next } = store.rooms(listing, paging.after()?, paging.size()).await?;
     let item = |room: Room| {
         json!({
             "id": room.did.room_id(),

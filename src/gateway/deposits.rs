@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use super::Gateway;
 use super::addresses::Client;
-use super::intake::Message;
+use super::intake::{Message, subject_of};
 use crate::http::{self, Problem};
-use crate::room::no_such_room;
+use crate::store::no_such_room;
+use crate::telemetry::{Span, Subject, Trace};
 
 /// The keys that rooms share with those who lately sent them a deposit.
 pub(super) struct PairKeys(Cache<(Did, EncPub), Arc<PairKey>>);
@@ -32,9 +33,11 @@ pub(super) async fn post(
 ) -> Result<HttpResponse, Problem> {
     let mut payer = gateway.addresses.client(request.head());
     let body = http::body(payload).await.inspect_err(|_| gateway.addresses.charge(payer))?;
-    Ok(match take(&gateway, &mut payer, &body).await {
+    let (mut span, mut subject) = (Span::request("deposit", Some(request.headers())), None);
+    Ok(match take(&gateway, &mut payer, &mut subject, &body, &span.trace()).await {
         Err(refusal) if refusal.earlier_outcome().is_none() => {
-            gateway.note_refusal(payer, &refusal);
+            span.fail(refusal.reason);
+            gateway.note_refusal(payer, subject, &refusal);
             let answer = json!({"queued": false, "error": refusal.to_error(Dialect::V03)});
             http::response(http::status_of(refusal.reason), refusal.retry_after()).json(answer)
         }
@@ -43,8 +46,14 @@ pub(super) async fn post(
     })
 }
 
-/// Succeeds once the request in the deposit has taken effect.
-async fn take(gateway: &Gateway, payer: &mut Client, body: &[u8]) -> Result<(), Refusal> {
+/// Succeeds once the request in the deposit has taken effect. It fills in `payer` and `subject` as it learns them.
+async fn take(
+    gateway: &Gateway,
+    payer: &mut Client,
+    subject: &mut Option<Subject>,
+    body: &[u8],
+    trace: &Trace,
+) -> Result<(), Refusal> {
     let deposit = parse(body)?;
     *payer = gateway.payer(*payer, deposit.to, Some(deposit.from));
     gateway.addresses.check(*payer)?;
@@ -55,13 +64,14 @@ async fn take(gateway: &Gateway, payer: &mut Client, body: &[u8]) -> Result<(), 
     let sealed = key.open(&deposit.blob).map_err(unsealable)?;
 
     let call = Request::parse(&sealed).map_err(|error| malformed(format!("inside the blob, {error}")))?;
+    *subject = subject_of(&call, Some(deposit.to));
     let message = Message::parse(&call)?;
     // The outer signature is checked only now, because the record that lets a delegate make it travels inside.
     gateway.keys.verify(deposit.from, message.keystate(), deposit.signed_text().as_bytes(), &deposit.sig).await?;
     if message.incoming.claimed_sender() != Some(deposit.from) {
         return Err(Refusal::new(Reason::BadSignature, "the sealed message's `from` must be the deposit's"));
     }
-    let (_, outcome) = gateway.admit(deposit.to, &message, None).await?;
+    let (_, outcome) = gateway.admit(deposit.to, &message, None, trace).await?;
     outcome.await.map(drop)
 }
 

@@ -17,10 +17,11 @@ use tokio::sync::Semaphore;
 
 use super::Gateway;
 use super::addresses::Client;
+use crate::clock;
 use crate::room::{Action, NewPost, Sender};
 use crate::store::Receipt;
 use crate::supervisor::Asker;
-use crate::{clock, telemetry};
+use crate::telemetry::{self, Subject, Trace};
 
 /// A request that is a well-formed message.
 pub(super) struct Message<'a> {
@@ -68,6 +69,7 @@ impl Gateway {
         room: Did,
         message: &'m Message<'_>,
         gate: Option<Arc<Semaphore>>,
+        trace: &Trace,
     ) -> Result<(Envelope<'m>, impl Future<Output = Result<Box<RawValue>, Refusal>> + use<>), Refusal> {
         let incoming = &message.incoming;
         let envelope = incoming.envelope(room, clock::now_seconds())?;
@@ -89,13 +91,16 @@ impl Gateway {
         };
         let context_id = envelope.context_id.map(String::from);
         let sender = Sender { did: envelope.from, receipt: Receipt::of(&envelope), context_id };
-        Ok((envelope, self.supervisor.ask(room, Asker::Member(sender, gate), action)?))
+        Ok((envelope, self.supervisor.ask(room, Asker::Member(sender, gate), action, trace)?))
     }
 
-    /// Counts a refusal, and holds it against `payer` unless it shows that they are a member.
-    pub(super) fn note_refusal(&self, payer: Client, refusal: &Refusal) {
+    /// Counts and remembers a refusal, and holds it against `payer` unless it shows that they are a member.
+    pub(super) fn note_refusal(&self, payer: Client, subject: Option<Subject>, refusal: &Refusal) {
         use Reason::*;
         telemetry::count_refusal(refusal.reason);
+        if let Some(subject) = subject {
+            self.supervisor.refusals.remember(subject, refusal);
+        }
         let is_members_or_hubs = matches!(
             refusal.reason,
             Forbidden
@@ -106,6 +111,8 @@ impl Gateway {
                 | CursorAhead
                 | RateLimited
                 | LoopGuard
+                | Suspended
+                | QuotaExceeded
                 | Overloaded
                 | Unavailable
         );
@@ -113,6 +120,15 @@ impl Gateway {
             self.addresses.charge(payer);
         }
     }
+}
+
+/// Which message `call` sends to `room`, or else to the room that it names, however malformed the rest of it is.
+pub(super) fn subject_of(call: &Request, room: Option<Did>) -> Option<Subject> {
+    let message = rpc::message_in(&call.params().ok()?).ok()?;
+    let id = Receipt::id_of(&message.string("messageId").ok()??);
+    let signed = message.typed::<Object>("metadata").ok().flatten().unwrap_or(message);
+    let did = |field| signed.typed::<Did>(field).ok().flatten();
+    Some(Subject { room: room.or(did("to"))?, id, from: did("from") })
 }
 
 fn all_text(incoming: &Incoming) -> Result<(), Refusal> {

@@ -8,11 +8,12 @@ use roomhub_protocol::{Did, Identity, Refusal};
 use serde_json::value::RawValue;
 
 use super::addresses::Client;
-use super::intake::Message;
+use super::intake::{Message, subject_of};
 use super::{Gateway, routes};
 use crate::clock;
 use crate::http::{self, Problem};
-use crate::room::no_such_room;
+use crate::store::no_such_room;
+use crate::telemetry::{Span, Trace};
 
 pub(super) async fn post(
     gateway: web::Data<Gateway>,
@@ -20,9 +21,10 @@ pub(super) async fn post(
     payload: web::Payload,
 ) -> Result<HttpResponse, Problem> {
     let (room, client) = (routes::room_in(&request)?, gateway.addresses.client(request.head()));
+    let span = Span::request("message", Some(request.headers()));
     let body = http::body(payload).await.inspect_err(|_| gateway.addresses.charge(client))?;
     match Request::parse(&body) {
-        Ok(call) => answer(&gateway, client, room, &call).await,
+        Ok(call) => answer(&gateway, client, room, &call, span).await,
         Err(not_json) => {
             gateway.addresses.spend(client)?;
             gateway.supervisor.identity(room).await?.ok_or_else(no_such_room)?;
@@ -31,7 +33,13 @@ pub(super) async fn post(
     }
 }
 
-async fn answer(gateway: &Gateway, client: Client, room: Did, call: &Request<'_>) -> Result<HttpResponse, Problem> {
+async fn answer(
+    gateway: &Gateway,
+    client: Client,
+    room: Did,
+    call: &Request<'_>,
+    mut span: Span,
+) -> Result<HttpResponse, Problem> {
     let message = Message::parse(call);
     let payer =
         gateway.payer(client, room, message.as_ref().ok().and_then(|message| message.incoming.claimed_sender()));
@@ -41,11 +49,14 @@ async fn answer(gateway: &Gateway, client: Client, room: Did, call: &Request<'_>
             gateway.addresses.charge(payer);
             return Err(no_such_room().into());
         }
-        (Ok(Some(identity)), Ok(message)) => signed_reply(gateway, &identity, &message, call.dialect()).await,
+        (Ok(Some(identity)), Ok(message)) => {
+            signed_reply(gateway, &identity, &message, call.dialect(), &span.trace()).await
+        }
         (Err(refusal), _) | (_, Err(refusal)) => Err(refusal),
     };
     let verdict = verdict.map_err(|refusal| {
-        gateway.note_refusal(payer, &refusal);
+        span.fail(refusal.reason);
+        gateway.note_refusal(payer, subject_of(call, Some(room)), &refusal);
         match refusal.data.contains_key("accepts") {
             true => refusal.with("accepts", [card::recipe(&gateway.supervisor.origin, room)]),
             false => refusal,
@@ -59,7 +70,8 @@ async fn signed_reply(
     room: &Identity,
     message: &Message<'_>,
     dialect: Dialect,
+    trace: &Trace,
 ) -> Result<Box<RawValue>, Refusal> {
-    let (envelope, outcome) = gateway.admit(room.did(), message, None).await?;
+    let (envelope, outcome) = gateway.admit(room.did(), message, None, trace).await?;
     Ok(reply::sign(room, &envelope, &message.incoming.sig, outcome.await?.get(), dialect, clock::now_seconds()))
 }

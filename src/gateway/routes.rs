@@ -15,7 +15,7 @@ use roomhub_protocol::room::card::{CARD_PATH, OLDER_CARD_PATH, SIGNED_CARD_PATH}
 
 use super::{Gateway, cards, deposits, messages, pages};
 use crate::http::{self, Problem};
-use crate::room::no_such_room;
+use crate::store::no_such_room;
 
 const READ: &str = "GET, HEAD, OPTIONS";
 

@@ -11,6 +11,7 @@ use crate::clock;
 use crate::room::Command;
 use crate::store::{Chore, Listing, Room, StoreError};
 use crate::supervisor::Supervisor;
+use crate::telemetry::Trace;
 
 const ROOMS_AT_ONCE: usize = 256;
 const TICKS_IN_FLIGHT: usize = 16;
@@ -21,6 +22,8 @@ pub(crate) async fn run(supervisor: Arc<Supervisor>) {
     tokio::join!(
         repeat("deadlines", 1, async || deadlines(&supervisor).await),
         repeat("erasure", 2, async || erasure(&supervisor).await),
+        repeat("tenant deletion", 2, async || tenant_deletion(&supervisor).await),
+        repeat("quotas", 60, async || supervisor.services.accounts.reconcile().await.map(|()| false)),
         repeat("owed pushes", 10, async || owed_pushes(&supervisor).await.map(|()| false)),
         repeat("expiry", 10, async || store.run(Chore::Expire).await.map(|()| false)),
     );
@@ -51,9 +54,9 @@ async fn tick(supervisor: &Arc<Supervisor>, room: Room) -> Result<bool, Refusal>
     if let Some(retention) = room.retention_seconds {
         oldest = supervisor.services.store.oldest(room.key, room.first_seq).await?;
         // A second's grace lets a busy room's entries gather into batches.
-        is_behind = oldest.last().is_some_and(|(_, at)| at + (u64::from(retention) + 1) * 1000 < clock::now_ms());
+        is_behind = oldest.last().is_some_and(|entry| entry.at + (u64::from(retention) + 1) * 1000 < clock::now_ms());
     }
-    supervisor.send(room.did, Command::Tick { oldest })?.await?;
+    supervisor.send(room.did, Command::Tick { oldest }, &Trace::default())?.await?;
     Ok(is_behind)
 }
 
@@ -65,6 +68,15 @@ async fn erasure(supervisor: &Supervisor) -> Result<bool, StoreError> {
         store.run(Chore::Erase(*room)).await?;
     }
     Ok(!rooms.is_empty())
+}
+
+/// Goes on with tenants that had more than one call could delete.
+async fn tenant_deletion(supervisor: &Arc<Supervisor>) -> Result<bool, StoreError> {
+    let mut has_more = false;
+    for tenant in supervisor.services.store.tenants(true, None, 16).await?.items {
+        has_more |= supervisor.clear_tenant(&tenant.id).await.is_ok();
+    }
+    Ok(has_more)
 }
 
 /// Wakes the rooms that were pushing when the hub, or they themselves, stopped.

@@ -15,7 +15,8 @@ use crate::clock;
 use crate::delivery::Feed;
 use crate::delivery::push::{Push, Start};
 use crate::store::{Accepted, Change, RoomWrite, Store, StoreError};
-use crate::telemetry::METRICS;
+use crate::telemetry::{METRICS, Span};
+use crate::tenants::Accounts;
 
 /// How often push cursors are saved while pushes are owed.
 const SAVE_PROGRESS_EVERY: Duration = Duration::from_secs(2);
@@ -25,6 +26,7 @@ const SAVE_PROGRESS_EVERY: Duration = Duration::from_secs(2);
 pub(crate) struct Services {
     pub store: Store,
     pub push: Arc<Push>,
+    pub accounts: Arc<Accounts>,
     /// How long a room waits for a command before it sleeps.
     pub idle: Duration,
 }
@@ -35,6 +37,9 @@ pub(crate) struct Job {
     pub reply: oneshot::Sender<Result<Answer, Refusal>>,
     /// Its share of the room's and the hub's capacity, held until it is answered.
     pub permits: [OwnedSemaphorePermit; 2],
+    /// Covers its wait in the mailbox too.
+    pub span: Span,
+    pub accepted: Instant,
 }
 
 /// The hub is stopping: save what there is to save.
@@ -57,6 +62,10 @@ struct Held {
     verdict: Result<Answer, Refusal>,
     reply: oneshot::Sender<Result<Answer, Refusal>>,
     _permits: [OwnedSemaphorePermit; 2],
+    span: Span,
+    accepted: Instant,
+    /// The last entry that the command made.
+    seq: Option<u64>,
 }
 
 pub(crate) struct RoomActor {
@@ -74,6 +83,8 @@ pub(crate) struct RoomActor {
     is_shutting_down: bool,
     last_command: Instant,
     pushers: HashMap<Did, AbortOnDropHandle<()>>,
+    /// This room's share of the hub's gauge.
+    push_backlog: u64,
 }
 
 impl RoomActor {
@@ -100,6 +111,7 @@ impl RoomActor {
             is_shutting_down: false,
             last_command: Instant::now(),
             pushers,
+            push_backlog: 0,
         }
     }
 
@@ -113,17 +125,29 @@ impl RoomActor {
 
     fn flush(&mut self, context: &mut Context<Self>) {
         self.flush_is_queued = false;
+        let traces = self.waiting.iter().map(|held| held.span.trace()).filter(|trace| trace.is_sampled());
+        let mut spans: Vec<_> = traces.map(|trace| trace.span("commit")).collect();
         self.writing = Some(std::mem::take(&mut self.waiting));
         let write = Arc::new(self.state.take_write());
         let commit = self.services.store.commit(write.clone()).into_actor(self);
-        context.spawn(commit.map(move |result, room, context| room.written(&write, result, context)));
+        context.spawn(commit.map(move |result, room, context| {
+            if let Err(error) = &result {
+                spans.iter_mut().for_each(|span| span.fail(error));
+            }
+            drop(spans);
+            room.written(&write, result, context);
+        }));
     }
 
     fn written(&mut self, write: &RoomWrite, result: Result<(), StoreError>, context: &mut Context<Self>) {
         if result.is_err() {
             return self.exit(Exit::WriteFailed, context);
         }
-        self.feed.publish(write);
+        let answers = self.writing.take().unwrap_or_default();
+        if !self.pushers.is_empty() {
+            answers.iter().for_each(|held| self.feed.trace_entry(held.seq, held.span.trace()));
+        }
+        self.feed.publish(write, answers.first().map(|held| held.accepted));
         METRICS.posts.increment(write.entries.iter().filter(|row| row.receipt.is_some()).count() as u64);
         METRICS.entries.increment(write.entries.len() as u64);
         for change in &write.changes {
@@ -135,7 +159,7 @@ impl RoomActor {
                 _ => {}
             }
         }
-        self.writing.take().into_iter().flatten().for_each(Held::release);
+        answers.into_iter().for_each(Held::release);
         self.carry_on(context);
     }
 
@@ -152,7 +176,10 @@ impl RoomActor {
             self.save_is_queued = true;
             context.run_later(SAVE_PROGRESS_EVERY, |room, context| {
                 room.save_is_queued = false;
-                room.state.save_progress(clock::now_ms());
+                let backlog = room.state.save_progress(clock::now_ms());
+                METRICS
+                    .push_backlog
+                    .increment(backlog as f64 - std::mem::replace(&mut room.push_backlog, backlog) as f64);
                 room.carry_on(context);
             });
         }
@@ -180,6 +207,12 @@ impl RoomActor {
     }
 }
 
+impl Drop for RoomActor {
+    fn drop(&mut self) {
+        METRICS.push_backlog.decrement(self.push_backlog as f64);
+    }
+}
+
 impl Held {
     fn release(self) {
         // The asker may have hung up.
@@ -203,12 +236,15 @@ impl Message for Job {
 impl Handler<Job> for RoomActor {
     type Result = ();
 
-    fn handle(&mut self, Job { command, reply, permits }: Job, context: &mut Context<Self>) {
+    fn handle(&mut self, Job { command, reply, permits, span, accepted }: Job, context: &mut Context<Self>) {
         if self.exit.is_none() {
             return;
         }
-        self.last_command = Instant::now();
-        let held = Held { verdict: self.state.handle(command, clock::now_ms()), reply, _permits: permits };
+        self.last_command = accepted;
+        let before = self.state.tip.seq;
+        let verdict = self.state.handle(command, clock::now_ms());
+        let seq = Some(self.state.tip.seq).filter(|seq| *seq > before);
+        let held = Held { verdict, reply, _permits: permits, span, accepted, seq };
         // Even a refusal was decided on state that may not be durable yet.
         match &mut self.writing {
             _ if self.state.has_staged() => self.waiting.push(held),

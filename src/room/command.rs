@@ -2,15 +2,17 @@
 
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::entry::{Body, Draft, Entry};
-use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind};
+use roomhub_protocol::room::op::{InvalidOp, Join, NewInvite, Op, OpKind, Paging};
+use roomhub_protocol::room::outcome::{List, MemberInfo};
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
-use roomhub_protocol::{Did, Reason, Refusal};
+use roomhub_protocol::room::route::RouteStatus;
+use roomhub_protocol::{Did, Refusal};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::delivery::Seat;
-use crate::store::Receipt;
+use crate::store::{Receipt, Tip};
 
 #[derive(Debug)]
 pub(crate) enum Command {
@@ -20,8 +22,8 @@ pub(crate) enum Command {
     Operator(Action),
     /// From a logged-in connection. Without `after`, delivery starts now.
     Subscribe { did: Did, after: Option<u64> },
-    /// A deadline may have come. `oldest` has the number and time of the first entries that the room keeps.
-    Tick { oldest: Vec<(u64, u64)> },
+    /// A deadline may have come. `oldest` has the first entries that the room keeps.
+    Tick { oldest: Vec<Tip> },
 }
 
 #[derive(Debug)]
@@ -52,6 +54,12 @@ pub(crate) enum Action {
     PutMember(Did, MemberPatch),
     /// The operator asks how pushing to a member is going.
     RouteOf(Did),
+    /// The operator makes an invite with a code of their own choosing, so that a repeat makes no second one.
+    InviteWith(NewInvite, String),
+    /// The operator asks where members stand.
+    Standings(Paging),
+    /// The operator stops the room from serving its members, or lets it again.
+    Suspend(bool),
     /// The operator deletes the room.
     Erase,
 }
@@ -91,6 +99,19 @@ pub(crate) enum Answer {
         id: String,
         code: String,
     },
+    /// With the number of the last entry.
+    Standings(List<Standing>, u64),
+}
+
+/// What the room itself knows of delivery to a member.
+#[derive(Debug)]
+pub(crate) struct Standing {
+    pub info: MemberInfo,
+    pub joined_seq: u64,
+    /// Epoch milliseconds; in the past when they are not muted.
+    pub muted_until: u64,
+    /// With the last entry from before it was set.
+    pub route: Option<(RouteStatus, u64)>,
 }
 
 impl StoredPost {
@@ -121,11 +142,9 @@ impl Action {
             Self::Claim { .. } => Some(OpKind::Join),
             Self::PutMember(..) => Some(OpKind::Role),
             Self::RouteOf(_) => Some(OpKind::RouteStatus),
-            Self::Post(_) | Self::Erase => None,
+            Self::InviteWith(..) => Some(OpKind::Invite),
+            Self::Standings(_) => Some(OpKind::Members),
+            Self::Post(_) | Self::Suspend(_) | Self::Erase => None,
         }
     }
-}
-
-pub(crate) fn no_such_room() -> Refusal {
-    Refusal::new(Reason::WrongRecipient, "this hub has no such room; check its id, or it may have been erased")
 }

@@ -56,8 +56,15 @@ pub(super) struct Paces {
 }
 
 impl Paces {
-    /// Spends all of `charges`, or none.
-    pub(super) fn spend(&mut self, did: Did, charges: Charges, limits: &Limits, now: u64) -> Result<(), Refusal> {
+    /// Spends all of `charges`, or none. `also` is the last check, and runs only if all the others pass.
+    pub(super) fn spend(
+        &mut self,
+        did: Did,
+        charges: Charges,
+        limits: &Limits,
+        now: u64,
+        also: impl FnOnce() -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         let spend = |charged: bool, pace: Pace, rate: Rate, detail: &'static str| match charged {
             true => pace.spend(rate, now).map_err(|wait| Refusal::new(Reason::RateLimited, detail).retry_in(wait)),
             false => Ok(pace),
@@ -70,8 +77,9 @@ impl Paces {
         let open_rate = Rate::per_second(limits.open_post_rate);
         let open_posts = spend(charges.open_post, self.open_posts, open_rate, "this room is too busy; wait and retry")?;
         let join_rate = Rate::per_second(limits.join_rate);
-        self.joins = spend(charges.join, self.joins, join_rate, "too many are joining this room; wait and retry")?;
-        self.open_posts = open_posts;
+        let joins = spend(charges.join, self.joins, join_rate, "too many are joining this room; wait and retry")?;
+        also()?;
+        (self.open_posts, self.joins) = (open_posts, joins);
         if !(posts.is_rested(now) && ops.is_rested(now)) {
             self.members.insert(did, (posts, ops));
         }

@@ -14,7 +14,7 @@ mod rules;
 mod state;
 
 pub(crate) use actor::{Exit, Job, Retire, RoomActor, Services, Shutdown};
-pub(crate) use command::{Action, Answer, Command, MemberPatch, NewPost, Sender, StoredPost, no_such_room};
+pub(crate) use command::{Action, Answer, Command, MemberPatch, NewPost, Sender, Standing, StoredPost};
 pub(crate) use limits::Limits;
-pub(crate) use rules::{NewRoom, create};
+pub(crate) use rules::{NewRoom, create, invite_code};
 pub(crate) use state::State;

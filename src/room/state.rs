@@ -11,6 +11,7 @@ use super::Limits;
 use super::limits::Paces;
 use super::replay::Replay;
 use crate::store::*;
+use crate::tenants::{Account, Holdings};
 
 /// The store's view of the room, plus whatever has been decided and not yet committed.
 #[derive(Debug)]
@@ -29,6 +30,9 @@ pub(crate) struct State {
     pub(super) paces: Paces,
     pub(super) hub_limits: Limits,
     pub(super) erased: bool,
+    pub(super) account: Arc<Account>,
+    /// What the account has on its books for this room.
+    pub(super) booked: Holdings,
     staged: RoomWrite,
     room_changed: bool,
 }
@@ -41,12 +45,14 @@ pub(super) struct Effects {
 }
 
 impl State {
-    pub(crate) fn new(snapshot: Snapshot, hub_limits: Limits) -> Self {
+    pub(crate) fn new(snapshot: Snapshot, hub_limits: Limits, account: Arc<Account>) -> Self {
         let Snapshot { room, tip, members, requests, invites, sanctions, routes, mut accepted } = snapshot;
         let mut replay = Replay::default();
         accepted.sort_by_key(|accepted| accepted.at);
         accepted.into_iter().for_each(|accepted| replay.remember(accepted));
-        Self {
+        let mut state = Self {
+            account,
+            booked: Holdings::default(),
             staged: RoomWrite { room: room.key, entries: Vec::new(), changes: Vec::new() },
             room,
             tip,
@@ -61,7 +67,17 @@ impl State {
             hub_limits,
             erased: false,
             room_changed: false,
+        };
+        state.booked = state.holdings();
+        state
+    }
+
+    /// A room that has no entry yet is still to be made.
+    fn holdings(&self) -> Holdings {
+        if self.erased || self.tip.seq == 0 {
+            return Holdings::default();
         }
+        Holdings::of(1, self.roster.len() as u64, self.tip.bytes - self.room.pruned_bytes)
     }
 
     pub(super) fn limits(&self) -> Limits {
@@ -101,7 +117,9 @@ impl State {
             }
             Change::RemoveRoute(did) => drop(self.routes.remove(did)),
             Change::Redact { seq, .. } => drop(self.redacted.insert(*seq)),
-            Change::Prune { through, .. } => self.edit_room(|room| room.first_seq = through + 1),
+            Change::Prune { through, bytes, .. } => {
+                self.edit_room(|room| (room.first_seq, room.pruned_bytes) = (through + 1, *bytes))
+            }
             Change::CreateRoom(..) | Change::SaveHealth(..) | Change::SaveCursors(_) | Change::Remember(_) => {}
         }
         if self.room.member_count != self.roster.len() {
@@ -119,6 +137,7 @@ impl State {
             at: now,
             hash: self.tip.hash.link(Hash::of(&*line)),
             bytes: self.tip.bytes + line.len() as u64,
+            posts: self.tip.posts + u64::from(receipt.is_some()),
             ..self.tip
         };
         self.staged.entries.push(EntryRow { tip: self.tip, line, receipt });
@@ -153,6 +172,8 @@ impl State {
     }
 
     pub(super) fn take_write(&mut self) -> RoomWrite {
+        let holdings = self.holdings();
+        self.account.adjust(holdings - std::mem::replace(&mut self.booked, holdings));
         if std::mem::take(&mut self.room_changed) {
             self.staged.changes.push(Change::SaveRoom(Box::new(self.room.clone())));
         }
@@ -172,4 +193,15 @@ impl State {
 fn tracked(routing: Arc<Routing>) -> (Arc<Routing>, Progress) {
     let progress = routing.progress.lock().clone();
     (routing, progress)
+}
+
+impl Effects {
+    /// What these effects ask of the tenant's quotas. A full store still lets members leave and admins keep order.
+    pub(super) fn wanted(&self) -> Holdings {
+        self.events.iter().fold(Holdings::default(), |wanted, event| match event {
+            Event::Joined { .. } => wanted + Holdings::of(0, 1, 0),
+            Event::Profile { .. } => wanted + Holdings::of(0, 0, Draft::from(event).size() as u64),
+            _ => wanted,
+        })
+    }
 }

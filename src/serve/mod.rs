@@ -22,6 +22,8 @@ use crate::gateway::Gateway;
 use crate::room::Services;
 use crate::store::Store;
 use crate::supervisor::Supervisor;
+use crate::telemetry::Scraper;
+use crate::tenants::Accounts;
 use crate::{admin, jobs, telemetry};
 
 /// How long each step of stopping may take.
@@ -31,11 +33,14 @@ const SWEEP_EVERY: Duration = Duration::from_secs(5);
 /// Serves until SIGTERM or SIGINT.
 pub(crate) fn run(args: ServeArgs, json: bool) -> anyhow::Result<()> {
     let config = Config::load(args)?;
-    telemetry::install_logging();
+    telemetry::install_logging(config.log_format);
+    let exporter = telemetry::install_traces()?;
     // Each member has a connection, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files }).ok();
-    System::new().block_on(serve(config, json))
+    let served = System::new().block_on(serve(config, json));
+    exporter.into_iter().for_each(|exporter| exporter.stop());
+    served
 }
 
 async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
@@ -44,9 +49,11 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     let data = DataDir::open(&config)?;
     crate::maintenance::settle_key(&config, &data).await?;
     let (members, operators) = (listen(config.listen, "--listen")?, listen(config.admin_listen, "--admin-listen")?);
+    let monitors = config.metrics_listen.map(|address| listen(address, "--metrics-listen")).transpose()?;
     let (store, committer) = Store::open(data.location(), config.database_pool, data.master_key()?).await?;
     let origin = config.public_url.clone().unwrap_or(local_url(&members)?);
     let admin_url = local_url(&operators)?;
+    let metrics_url = monitors.as_ref().map(local_url).transpose()?;
     let admin_token = data.admin_token(&admin_url)?;
 
     // Connections, rooms and the group commit share these threads, so that on one core nothing crosses a thread.
@@ -54,13 +61,18 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     arbiters[0].spawn_fn(|| drop(actix::spawn(committer)));
     let push = Arc::new(Push::new(config.allow_route_net.clone(), config.push_proxy.clone()));
     let idle = Duration::from_secs(config.room_idle_seconds.into());
-    let services = Services { store: store.clone(), push: push.clone(), idle };
+    let services =
+        Services { store: store.clone(), push: push.clone(), accounts: Arc::new(Accounts::new(store.clone())), idle };
     let supervisor = Supervisor::new(services, config.limits(), origin.clone(), arbiters.clone());
     let gateway = Gateway::new(supervisor.clone(), &config, members.local_addr()?.port());
-    let admin = admin::serve(operators.into_std()?, supervisor.clone(), &admin_token, metrics.clone())?;
+    let (scraper, monitors) = (
+        Scraper { prometheus: metrics.clone(), store: store.clone() },
+        monitors.map(TcpListener::into_std).transpose()?,
+    );
+    let admin = admin::serve(operators.into_std()?, monitors, supervisor.clone(), &admin_token, scraper)?;
     let admin_handle = admin.handle();
     actix::spawn(admin);
-    announce(&config, &origin, &admin_url, json);
+    announce(&config, &origin, &admin_url, metrics_url.as_deref(), json);
 
     let sweep = async {
         loop {
@@ -115,18 +127,19 @@ fn local_url(listener: &TcpListener) -> std::io::Result<String> {
     Ok(format!("http://{address}").trim_end_matches(":80").into())
 }
 
-fn announce(config: &Config, url: &str, admin_url: &str, json: bool) {
+fn announce(config: &Config, url: &str, admin_url: &str, metrics_url: Option<&str>, json: bool) {
     if config.public_url.is_none() && config.listen.ip().is_unspecified() {
         tracing::warn!("links and logins work only from this machine until --public-url names the hub's address");
     }
     let text = if json {
-        serde_json::json!({"url": url, "admin_url": admin_url}).to_string()
+        serde_json::json!({"url": url, "admin_url": admin_url, "metrics_url": metrics_url.unwrap_or(admin_url)})
+            .to_string()
     } else {
         let quoted = config.data_dir.to_string_lossy().replace('\'', r"'\''");
         let data_dir = if quoted == DEFAULT_DATA_DIR { String::new() } else { format!(" --data-dir '{quoted}'") };
         let program = std::env::args().next().unwrap_or_else(|| "roomhub".into());
         format!(
-            "Members: {url}\nAdmin:   {admin_url}\n\nNext, in another terminal, make a room:\n  {program} admin{data_dir} rooms create standup"
+            "Members: {url}\nAdmin:   {admin_url}\nConsole: {admin_url}/console\n\nNext, in another terminal, make a room:\n  {program} admin{data_dir} rooms create standup"
         )
     };
     // A hub whose output is closed should serve all the same.

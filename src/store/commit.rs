@@ -133,7 +133,7 @@ impl Committer {
                 }
                 Work::Chore(chore) => {
                     statements.extend(chore.statements(now));
-                    erases |= matches!(chore, Chore::Erase(_));
+                    erases |= matches!(chore, Chore::Erase(_) | Chore::FinishTenantDeletion(_));
                 }
                 Work::Barrier => {}
             }
@@ -158,11 +158,16 @@ impl Committer {
         db.execute(sql!("COMMIT")).await?;
         if erases && let Connection::Sqlite(_) = db {
             // The write is durable whatever comes of this, so it must not be reported as rejected.
-            let emptied = db.execute(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await;
+            let emptied = empty_sqlite_log(db).await;
             emptied.unwrap_or_else(|error| tracing::warn!(%error, "erased data stays in SQLite's log for now"));
         }
         Ok(())
     }
+}
+
+/// Waits only briefly for readers: a backup can hold its snapshot for minutes, and every room waits for this.
+async fn empty_sqlite_log(db: &mut Connection) -> Result<(), StoreError> {
+    db.execute(sql!("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000")).await
 }
 
 impl Job {

@@ -21,6 +21,8 @@ pub(crate) struct Tip {
     pub hash: Hash,
     /// The size of all lines so far, which lets a read ask for a page's worth.
     pub bytes: u64,
+    /// How many of the entries so far are posts.
+    pub posts: u64,
     /// Rides on each entry so that it survives sleep and crashes without a write of its own.
     pub loop_count: Option<LoopCount>,
 }
@@ -67,15 +69,16 @@ pub(crate) enum Stretch {
 
 pub(super) async fn tip(db: &mut Connection, did: Did) -> Result<Option<(RoomKey, Tip)>, StoreError> {
     let last = sql!(
-        "SELECT room, seq, at, hash, bytes, loop_guard FROM entries
+        "SELECT room, seq, at, hash, bytes, posts, loop_guard FROM entries
          WHERE room = (SELECT room FROM rooms WHERE did = $1) ORDER BY seq DESC LIMIT 1",
         did
     );
-    db.one(last, |row| {
-        let (seq, at, hash, bytes) = (row.get("seq")?, row.get("at")?, row.get("hash")?, row.get("bytes")?);
-        Ok((row.get("room")?, Tip { seq, at, hash, bytes, loop_count: row.get("loop_guard")? }))
-    })
-    .await
+    db.one(last, |row| Ok((row.get("room")?, tip_in(&row)?))).await
+}
+
+fn tip_in(row: &Row) -> Result<Tip, StoreError> {
+    let (seq, at, hash, bytes) = (row.get("seq")?, row.get("at")?, row.get("hash")?, row.get("bytes")?);
+    Ok(Tip { seq, at, hash, bytes, posts: row.get("posts")?, loop_count: row.get("loop_guard")? })
 }
 
 impl Store {
@@ -119,6 +122,10 @@ impl Store {
         .await
     }
 
+    pub(crate) async fn tip(&self, did: Did) -> Result<Option<Tip>, StoreError> {
+        self.read(async |db| Ok(tip(db, did).await?.map(|(_, tip)| tip))).await
+    }
+
     /// The line of one entry, unless it is erased, pruned or yet to come.
     pub(crate) async fn line(&self, did: Did, seq: u64) -> Result<Option<Arc<str>>, StoreError> {
         let entry = sql!(
@@ -129,15 +136,15 @@ impl Store {
         self.read(async |db| Ok(db.one(entry, |row| line(&row)).await?.flatten())).await
     }
 
-    /// The number and time of the oldest entries that a room keeps: one batch of pruning.
-    pub(crate) async fn oldest(&self, room: RoomKey, first_seq: u64) -> Result<Vec<(u64, u64)>, StoreError> {
+    /// Where the log stood after each of the oldest entries that a room keeps: one batch of pruning.
+    pub(crate) async fn oldest(&self, room: RoomKey, first_seq: u64) -> Result<Vec<Tip>, StoreError> {
         let oldest = sql!(
-            "SELECT seq, at FROM entries WHERE room = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq",
+            "SELECT seq, at, hash, bytes, posts, loop_guard FROM entries WHERE room = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq",
             room,
             first_seq,
             first_seq + ROWS_AT_ONCE - 1
         );
-        self.read(async |db| db.all(oldest, |row| Ok((row.get("seq")?, row.get("at")?))).await).await
+        self.read(async |db| db.all(oldest, |row| tip_in(&row)).await).await
     }
 }
 
@@ -166,17 +173,18 @@ fn sqlite_chunk(rows: usize) -> usize {
 /// The bulk insert, which is the one statement that differs between the stores.
 pub(super) async fn insert(db: &mut Connection, mut rows: &[(RoomKey, &EntryRow)]) -> Result<(), StoreError> {
     use super::sql::ToColumn as _;
-    const INTO: &str = "INSERT INTO entries (room, seq, at, bytes, hash, receipt, loop_guard, line)";
+    const INTO: &str = "INSERT INTO entries (room, seq, at, bytes, posts, hash, receipt, loop_guard, line)";
 
     if let Connection::Postgres(db) = db
         && !rows.is_empty()
     {
         let integers = |field: fn(&Tip) -> u64| rows.iter().map(|(_, row)| field(&row.tip) as i64).collect::<Vec<_>>();
-        sqlx::query(sqlx::AssertSqlSafe(format!("{INTO} SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8)")))
+        sqlx::query(sqlx::AssertSqlSafe(format!("{INTO} SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9)")))
             .bind(rows.iter().map(|(room, _)| room.0).collect::<Vec<_>>())
             .bind(integers(|tip| tip.seq))
             .bind(integers(|tip| tip.at))
             .bind(integers(|tip| tip.bytes))
+            .bind(integers(|tip| tip.posts))
             .bind(rows.iter().map(|(_, row)| &row.tip.hash.0[..]).collect::<Vec<_>>())
             .bind(rows.iter().map(|(_, row)| row.receipt.to_column().into_bytes()).collect::<Vec<_>>())
             .bind(rows.iter().map(|(_, row)| row.tip.loop_count.to_column().into_bytes()).collect::<Vec<_>>())
@@ -187,10 +195,10 @@ pub(super) async fn insert(db: &mut Connection, mut rows: &[(RoomKey, &EntryRow)
     }
 
     while let Some(chunk) = rows.split_off(..sqlite_chunk(rows.len())) {
-        let values = vec!["(?, ?, ?, ?, ?, ?, ?, ?)"; chunk.len()].join(", ");
+        let values = vec!["(?, ?, ?, ?, ?, ?, ?, ?, ?)"; chunk.len()].join(", ");
         let statement = chunk.iter().fold(Sql::composed(format!("{INTO} VALUES {values}")), |sql, (room, row)| {
-            let Tip { seq, at, hash, bytes, loop_count } = &row.tip;
-            let sql = sql.bind(room).bind(seq).bind(at).bind(bytes).bind(hash);
+            let Tip { seq, at, hash, bytes, posts, loop_count } = &row.tip;
+            let sql = sql.bind(room).bind(seq).bind(at).bind(bytes).bind(posts).bind(hash);
             sql.bind(&row.receipt).bind(loop_count).bind(row.line.as_bytes())
         });
         db.execute(statement).await?;

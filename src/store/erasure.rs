@@ -24,6 +24,11 @@ impl Store {
 
 pub(super) fn begin(room: RoomKey) -> Vec<Sql> {
     vec![
+        sql!(
+            "UPDATE tenants SET erased_posts = erased_posts + (SELECT posts FROM entries WHERE room = $1 ORDER BY seq DESC LIMIT 1)
+             WHERE tenant = (SELECT tenant FROM rooms WHERE room = $1)",
+            room
+        ),
         sql!("DELETE FROM rooms WHERE room = $1", room),
         sql!("INSERT INTO erasures (room) VALUES ($1) ON CONFLICT DO NOTHING", room),
     ]

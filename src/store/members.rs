@@ -11,7 +11,7 @@ use roomhub_protocol::{Did, json};
 
 use super::sql::{Connection, Row, Sql, sql};
 use super::vault::Owner;
-use super::{MasterKey, RoomKey, StoreError, routes};
+use super::{MasterKey, RoomKey, Store, StoreError, routes};
 
 /// One membership, from a join until its end.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -161,6 +161,14 @@ pub(super) async fn sanctions(
     let sanction =
         |row: Row| Ok((row.get("did")?, Sanction { banned: row.get("banned")?, muted_until: row.get("muted_until")? }));
     db.all(in_force, sanction).await
+}
+
+impl Store {
+    /// Up to `size` of those who are banned, in order of DID.
+    pub(crate) async fn bans(&self, room: RoomKey, after: Option<Did>, size: usize) -> Result<Vec<Did>, StoreError> {
+        let banned = sql!("SELECT did FROM sanctions WHERE room = $1 AND banned", room).and("did > ?", after.as_ref());
+        self.read(async |db| db.all(banned.then("ORDER BY did LIMIT ?", &size), |row| row.get("did")).await).await
+    }
 }
 
 pub(super) fn put_sanction(room: RoomKey, did: Did, sanction: Sanction) -> Sql {

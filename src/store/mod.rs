@@ -3,10 +3,12 @@
 //! Reads go through a pool. Every write goes through one [group commit](commit), so that a slow disk costs latency and
 //! not throughput; the price is that one connection's speed bounds a node's writes.
 
+mod audit;
 pub(crate) mod backup;
 mod commit;
 mod entries;
 mod erasure;
+mod idempotency;
 mod invites;
 mod keystates;
 mod members;
@@ -14,14 +16,19 @@ mod open;
 mod receipts;
 mod rooms;
 mod routes;
+mod serial;
 mod sql;
+mod tenants;
+mod tokens;
 mod vault;
 mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use audit::AuditEntry;
 pub(crate) use entries::{EntryRow, LoopCount, Stretch, Tip};
+pub(crate) use idempotency::{Attempt, AttemptKey};
 pub(crate) use invites::Invite;
 pub(crate) use members::{Member, Request, Roster, Sanction};
 pub(crate) use open::{Address, Location, SqliteFile};
@@ -29,6 +36,9 @@ pub(crate) use receipts::{Accepted, Outcome, Receipt};
 use roomhub_protocol::{Did, Identity, Reason, Refusal};
 pub(crate) use rooms::{Listing, Room, RoomKey, RoomLimits};
 pub(crate) use routes::{Health, Progress, Routing};
+pub(crate) use serial::Serial;
+pub(crate) use tenants::{Quotas, Tenant, TenantId, Usage};
+pub(crate) use tokens::{Scope, Token};
 use tokio::sync::{Semaphore, mpsc};
 pub(crate) use vault::MasterKey;
 pub(crate) use write::{Change, Chore, RoomWrite};
@@ -77,6 +87,10 @@ pub(crate) fn unavailable() -> Refusal {
         .retry_in(Duration::from_millis(500))
 }
 
+pub(crate) fn no_such_room() -> Refusal {
+    Refusal::new(Reason::WrongRecipient, "this hub has no such room; check its id, or it may have been erased")
+}
+
 /// All that a room needs to wake. It holds nothing of the log but its tip and the last minutes' receipts.
 pub(crate) struct Snapshot {
     pub room: Room,
@@ -116,6 +130,12 @@ impl Store {
     /// Whether the database answers.
     pub(crate) async fn ping(&self) -> Result<(), StoreError> {
         self.read(async |db| db.execute(sql!("SELECT 1 FROM hub")).await).await
+    }
+
+    /// How many connections are in use, how many are idle, and how many there may be.
+    pub(crate) fn connections(&self) -> [u32; 3] {
+        let (readers, writer) = (self.0.readers.connections(), self.0.writer.connections());
+        std::array::from_fn(|place| readers[place] + writer[place])
     }
 
     /// Closes the connections, once nothing more will be written.

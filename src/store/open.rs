@@ -15,7 +15,7 @@ use sqlx::{ConnectOptions as _, Connection as _, Database, PgConnection, SqliteC
 use tokio::sync::{Semaphore, mpsc};
 
 use super::sql::{Pool, sql};
-use super::{Inner, MasterKey, PATIENCE, Store, commit};
+use super::{Inner, MasterKey, PATIENCE, Store, Tenant, commit, tenants};
 
 /// Stands for the last migration.
 pub(super) const LATEST: i64 = i64::MAX;
@@ -82,6 +82,12 @@ impl Store {
             }
         };
         check_master_key(&readers, &master_key).await?;
+        let default = Tenant {
+            name: "default".parse().unwrap_or_default(),
+            created_at: crate::clock::now_ms(),
+            ..Tenant::default()
+        };
+        readers.acquire().await?.execute(tenants::add(&default)).await?;
 
         let (commits, jobs) = mpsc::unbounded_channel();
         let committer = commit::run(writer.clone(), master_key.clone(), jobs);

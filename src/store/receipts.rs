@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
 use super::sql::{Connection, Row, Sql, columns, sql};
-use super::{RoomKey, StoreError};
+use super::{RoomKey, Store, StoreError};
 
 const WINDOW_MS: u64 = REPLAY_WINDOW_SECONDS * 1000;
 
@@ -31,6 +31,11 @@ columns!(Bytes(Vec<u8>): Receipt => |receipt| [receipt.id, receipt.content].conc
 });
 
 impl Receipt {
+    /// The `id` of the receipt of any message with this `messageId`.
+    pub(crate) fn id_of(message_id: &str) -> [u8; 16] {
+        half(&Hash::of(message_id).0)
+    }
+
     pub(crate) fn of(message: &Envelope) -> Self {
         let id = Hash::of(message.message_id);
         let content = Sha256::new()
@@ -39,9 +44,13 @@ impl Receipt {
             .chain_update(message.context_id.map_or([0; 32], |context| Hash::of(context).0))
             .chain_update(message.text)
             .finalize();
-        let half = |hash: &[u8]| std::array::from_fn(|place| hash[place]);
+
         Self { id: half(&id.0), content: half(&content) }
     }
+}
+
+fn half(hash: &[u8]) -> [u8; 16] {
+    std::array::from_fn(|place| hash[place])
 }
 
 /// What a message led to.
@@ -79,6 +88,35 @@ impl Accepted {
 
 fn window_start(now: u64) -> u64 {
     now.saturating_sub(WINDOW_MS) / 1000 * 1000
+}
+
+impl Store {
+    /// When the room last accepted a message with the receipt `id`, and its entry if it was a post.
+    ///
+    /// An index on ids would slow every post for the sake of a rare question, so this walks back along the log.
+    pub(crate) async fn acceptance(
+        &self,
+        room: RoomKey,
+        id: [u8; 16],
+        seqs: RangeInclusive<u64>,
+    ) -> Result<Option<(u64, Option<u64>)>, StoreError> {
+        const ROWS_AT_ONCE: usize = 100_000;
+        let same_id = |table| {
+            let text = format!("SELECT at, seq FROM {table} WHERE room = $1 AND substr(receipt, 1, 16) = $2");
+            Sql::composed(text).bind(&room).bind(&id[..])
+        };
+        let stretches = seqs.rev().step_by(ROWS_AT_ONCE).map(|last| {
+            let stretch = same_id("entries").then("AND seq >= ?", &last.saturating_sub(ROWS_AT_ONCE as u64));
+            stretch.then("AND seq <= ? ORDER BY seq DESC LIMIT 1", &last)
+        });
+        for query in [same_id("receipts").then("ORDER BY at DESC LIMIT ?", &1u32)].into_iter().chain(stretches) {
+            let found = self.read(async |db| db.one(query, |row| Ok((row.get("at")?, row.get("seq")?))).await).await?;
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
 }
 
 pub(super) async fn recent(db: &mut Connection, room: RoomKey, now: u64) -> Result<Vec<Accepted>, StoreError> {

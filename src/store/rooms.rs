@@ -1,53 +1,24 @@
 //! Rooms, their policy and settings, and the lists of them.
 
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::{fmt, num, str};
-
 use roomhub_protocol::room::outcome::List;
 use roomhub_protocol::room::policy::{History, Policy};
 use roomhub_protocol::room::{Name, Topic};
 use roomhub_protocol::{Did, Identity, json};
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Connection, Row, Sql, columns, sql};
+use super::sql::{Connection, Row, Sql, sql};
 use super::vault::Owner;
-use super::{MasterKey, Store, StoreError};
+use super::{MasterKey, Serial, Store, StoreError, TenantId};
 
 /// A room's number in the store. It makes the log's index a quarter the size that the DID would.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct RoomKey(pub(super) i64);
-
-columns!(Integer(i64): RoomKey => |key| key.0, |stored| Some(RoomKey(stored)));
-
-impl RoomKey {
-    /// A key above all that this process has made, so that lists by key are in order of creation.
-    pub(crate) fn new(now: u64) -> Self {
-        static LATEST: AtomicI64 = AtomicI64::new(0);
-        // The random part keeps apart two processes that make a room in the same millisecond.
-        LATEST.fetch_max((now as i64) << 20 | rand::random_range(0..1 << 19), Ordering::Relaxed);
-        Self(LATEST.fetch_add(1, Ordering::Relaxed))
-    }
-}
-
-impl fmt::Display for RoomKey {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
-
-impl str::FromStr for RoomKey {
-    type Err = num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
-    }
-}
+pub(crate) type RoomKey = Serial;
 
 /// A room's row.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Room {
     pub key: RoomKey,
     pub did: Did,
+    pub tenant: TenantId,
     pub created_at: u64,
     pub name: Name,
     pub topic: Option<Topic>,
@@ -60,6 +31,9 @@ pub(crate) struct Room {
     pub member_count: usize,
     /// The first entry that is not pruned.
     pub first_seq: u64,
+    /// The size of the entries before that one.
+    pub pruned_bytes: u64,
+    pub suspended: bool,
     pub closed_at: Option<u64>,
     /// No deadline of the room is earlier. It may be too early, which spares each post from moving it.
     pub wake_at: Option<u64>,
@@ -83,8 +57,9 @@ pub(crate) struct RoomLimits {
 /// Which rooms to list.
 #[derive(Clone, Copy)]
 pub(crate) enum Listing<'a> {
-    All,
-    /// Public rooms that are not closed, and whose name or topic holds the text in any letter case.
+    /// One tenant's rooms or all, whose name or topic holds the text in any letter case, or whose id it is.
+    Admin(Option<&'a TenantId>, &'a str),
+    /// Public rooms that can be used, and whose name or topic holds the text.
     Public(&'a str),
     OwingPushes,
 }
@@ -102,19 +77,22 @@ impl Store {
         cursor: Option<RoomKey>,
         size: usize,
     ) -> Result<List<Room>, StoreError> {
-        let filter = match listing {
-            Listing::All => "TRUE",
-            // Unlike LIKE, this gives no character of the query a meaning.
-            Listing::Public(_) => {
-                "visibility = 'public' AND closed_at IS NULL AND ($3 = '' OR replace(search, $3, '') <> search)"
+        let (filter, tenant, words) = match listing {
+            Listing::Admin(tenant, words) => ("TRUE", tenant, words.trim()),
+            Listing::Public(words) => {
+                ("visibility = 'public' AND closed_at IS NULL AND NOT suspended", None, words.trim())
             }
-            Listing::OwingPushes => "owes_pushes",
+            Listing::OwingPushes => ("owes_pushes", None, ""),
         };
-        let text = format!("SELECT * FROM rooms WHERE room < $1 AND {filter} ORDER BY room DESC LIMIT $2");
-        let mut query = Sql::composed(text).bind(&cursor.unwrap_or(RoomKey(i64::MAX))).bind(&(size + 1));
-        if let Listing::Public(words) = listing {
-            query = query.bind(&words.trim().to_lowercase());
-        }
+        let id = words.parse().or_else(|_| Did::from_room_id(words)).ok();
+        let words = Some(words.to_lowercase()).filter(|words| !words.is_empty() && id.is_none());
+        let query = Sql::composed(format!("SELECT * FROM rooms WHERE {filter}"))
+            .then("AND room < ?", &cursor.unwrap_or(Serial::MAX))
+            .and("tenant = ?", tenant)
+            .and("did = ?", id.as_ref())
+            // Unlike LIKE, this gives no character of the query a meaning.
+            .and("replace(search, ?, '') <> search", words.as_ref())
+            .then("ORDER BY room DESC LIMIT ?", &(size + 1));
         let rooms = self.read(async |db| db.all(query, |row| room(&row)).await).await?;
         Ok(List::take(rooms.into_iter().map(|room| (room.key, room)), size))
     }
@@ -144,6 +122,7 @@ fn room(row: &Row) -> Result<Room, StoreError> {
     Ok(Room {
         key: row.get("room")?,
         did: row.get("did")?,
+        tenant: row.get("tenant")?,
         created_at: row.get("created_at")?,
         name: row.get("name")?,
         topic: row.get("topic")?,
@@ -159,16 +138,18 @@ fn room(row: &Row) -> Result<Room, StoreError> {
         limits: row.json("limits")?,
         member_count: row.get("member_count")?,
         first_seq: row.get("first_seq")?,
+        pruned_bytes: row.get("pruned_bytes")?,
+        suspended: row.get("suspended")?,
         closed_at: row.get("closed_at")?,
         wake_at: row.get("wake_at")?,
         owes_pushes: row.get("owes_pushes")?,
     })
 }
 
-/// The columns that can change, which are `$2` to `$15` in both statements below.
+/// The columns that can change, which are `$2` to `$17` in both statements below.
 const CHANGING: &str = "visibility, join_policy, history, name, topic, search, ttl_seconds, retention_seconds, limits,
-    member_count, first_seq, closed_at, wake_at, owes_pushes";
-const CHANGING_VALUES: &str = "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15";
+    member_count, first_seq, closed_at, wake_at, owes_pushes, pruned_bytes, suspended";
+const CHANGING_VALUES: &str = "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17";
 
 fn with_changing(text: String, room: &Room) -> Sql {
     let search = format!("{}\n{}", room.name, room.topic.as_deref().unwrap_or_default()).to_lowercase();
@@ -189,16 +170,19 @@ fn with_changing(text: String, room: &Room) -> Sql {
         room.closed_at,
         room.wake_at,
         room.owes_pushes,
+        room.pruned_bytes,
+        room.suspended,
     )
 }
 
 pub(super) fn insert(key: &MasterKey, room: &Room, identity: &Identity) -> Sql {
     let text = format!(
-        "INSERT INTO rooms (room, {CHANGING}, did, created_at, lifetime, confidentiality, key_id, sealed_seed)
-         VALUES ($1, {CHANGING_VALUES}, $16, $17, $18, $19, $20, $21)"
+        "INSERT INTO rooms (room, {CHANGING}, did, tenant, created_at, lifetime, confidentiality, key_id, sealed_seed)
+         VALUES ($1, {CHANGING_VALUES}, $18, $19, $20, $21, $22, $23, $24)"
     );
     with_changing(text, room)
         .bind(&room.did)
+        .bind(&room.tenant)
         .bind(&room.created_at)
         .bind(&room.policy.lifetime)
         .bind(&room.policy.confidentiality)

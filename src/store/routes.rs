@@ -47,6 +47,8 @@ pub(crate) struct Health {
     pub last_error: Option<String>,
     pub skipped: u64,
     pub last_skipped: Option<u64>,
+    /// The last entry from before the member had a route.
+    pub started_after: u64,
 }
 
 pub(super) fn seal(key: &MasterKey, owner: Owner, route: &Route) -> Vec<u8> {

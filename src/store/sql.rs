@@ -40,6 +40,20 @@ impl Sql {
         Self::new(AssertSqlSafe(text))
     }
 
+    /// Goes on with `clause`, in which each `?` stands for `value`.
+    pub(super) fn then<T: ToColumn>(self, clause: &str, value: &T) -> Self {
+        let text = format!("{} {}", self.text.as_str(), clause.replace('?', &format!("${}", self.values.len() + 1)));
+        Self { values: self.values, ..Self::composed(text) }.bind(value)
+    }
+
+    /// Adds a condition if there is a value for it. A statement without it can use other indexes.
+    pub(super) fn and<T: ToColumn>(self, condition: &'static str, value: Option<&T>) -> Self {
+        match value {
+            Some(value) => self.then(&format!("AND {condition}"), value),
+            None => self,
+        }
+    }
+
     pub(super) fn bind<T: ToColumn + ?Sized>(mut self, value: &T) -> Self {
         self.values.push(value.to_column());
         self
@@ -82,6 +96,14 @@ impl Pool {
             Self::Postgres(pool) => Connection::Postgres(pool.acquire().await?),
             Self::Sqlite(pool) => Connection::Sqlite(pool.acquire().await?),
         })
+    }
+
+    pub(super) fn connections(&self) -> [u32; 3] {
+        let (open, idle, most) = match self {
+            Self::Postgres(pool) => (pool.size(), pool.num_idle() as u32, pool.options().get_max_connections()),
+            Self::Sqlite(pool) => (pool.size(), pool.num_idle() as u32, pool.options().get_max_connections()),
+        };
+        [open.saturating_sub(idle), idle, most]
     }
 
     pub(super) async fn close(&self) {

@@ -15,7 +15,7 @@ const NONCE_BYTES: usize = 24;
 /// The operator's key. Without it, a copy of the database cannot speak for any room.
 #[derive(Clone)]
 pub(crate) struct MasterKey {
-    cipher: XChaCha20Poly1305,
+    cipher: Cipher,
     id: String,
 }
 
@@ -25,7 +25,7 @@ impl FromStr for MasterKey {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let key: [u8; 32] = hex::decode_to_array(text.trim())?;
         let fingerprint = Hash::of([b"roomhub master key id:", &key[..]].concat());
-        Ok(Self { cipher: XChaCha20Poly1305::new(&key.into()), id: hex::encode(&fingerprint.0[..8]) })
+        Ok(Self { cipher: Cipher::new(key), id: hex::encode(&fingerprint.0[..8]) })
     }
 }
 
@@ -46,15 +46,30 @@ impl MasterKey {
     }
 
     pub(super) fn seal(&self, owner: Owner, secret: &[u8]) -> Vec<u8> {
-        let nonce: [u8; NONCE_BYTES] = rand::random();
-        let payload = Payload { msg: secret, aad: &owner.associated_data() };
-        [&nonce[..], &self.cipher.encrypt(&nonce.into(), payload).expect("a secret is small")].concat()
+        self.cipher.seal(&owner.associated_data(), secret)
     }
 
     pub(super) fn open(&self, owner: Owner, sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
-        let opened = sealed.split_first_chunk::<NONCE_BYTES>().and_then(|(nonce, msg)| {
-            self.cipher.decrypt(nonce.into(), Payload { msg, aad: &owner.associated_data() }).ok()
-        });
+        self.cipher.open(&owner.associated_data(), sealed)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Cipher(XChaCha20Poly1305);
+
+impl Cipher {
+    pub(super) fn new(key: [u8; 32]) -> Self {
+        Self(XChaCha20Poly1305::new(&key.into()))
+    }
+
+    pub(super) fn seal(&self, aad: &[u8], msg: &[u8]) -> Vec<u8> {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        [&nonce[..], &self.0.encrypt(&nonce.into(), Payload { msg, aad }).expect("a secret is small")].concat()
+    }
+
+    pub(super) fn open(&self, aad: &[u8], sealed: &[u8]) -> Result<Vec<u8>, StoreError> {
+        let parts = sealed.split_first_chunk::<NONCE_BYTES>();
+        let opened = parts.and_then(|(nonce, msg)| self.0.decrypt(nonce.into(), Payload { msg, aad }).ok());
         opened.ok_or(StoreError::Corrupt("a sealed secret"))
     }
 }

@@ -41,10 +41,11 @@ pub(crate) enum Change {
         seq: u64,
         digest: Hash,
     },
-    /// Drops the entries from `first_seq` through `through`.
+    /// Drops the entries from `first_seq` through `through`, where the log had come to `bytes`.
     Prune {
         first_seq: u64,
         through: u64,
+        bytes: u64,
     },
 }
 
@@ -54,7 +55,17 @@ pub(crate) enum Chore {
     PutKeyState(Did, Arc<KeyState>),
     /// Deletes a bounded number of an erased room's rows.
     Erase(RoomKey),
-    /// Deletes receipts and invites whose time has passed.
+    AddTenant(Tenant),
+    UpdateTenant(Tenant),
+    BeginTenantDeletion(TenantId),
+    FinishTenantDeletion(TenantId),
+    /// With the hash of its secret.
+    AddToken(Token, Hash),
+    RemoveToken(String),
+    Audit(Box<AuditEntry>),
+    PutAttempt(AttemptKey, Option<TenantId>, Attempt),
+    RemoveAttempt(AttemptKey),
+    /// Deletes receipts, invites and idempotency keys whose time has passed.
     Expire,
 }
 
@@ -81,7 +92,7 @@ impl RoomWrite {
             Change::Redact { seq, digest } => {
                 vec![receipts::rescue(room, *seq..=*seq, now), entries::redact(room, *seq, *digest)]
             }
-            Change::Prune { first_seq, through } => {
+            Change::Prune { first_seq, through, .. } => {
                 let [delete, anchor] = entries::prune(room, *first_seq, *through);
                 vec![receipts::rescue(room, *first_seq..=*through, now), delete, anchor]
             }
@@ -99,7 +110,16 @@ impl Chore {
         match self {
             Self::PutKeyState(root, state) => vec![keystates::put(*root, state)],
             Self::Erase(room) => erasure::step(*room),
-            Self::Expire => vec![receipts::expire(now), invites::expire(now)],
+            Self::AddTenant(tenant) => vec![tenants::add(tenant)],
+            Self::UpdateTenant(tenant) => vec![tenants::update(tenant)],
+            Self::BeginTenantDeletion(id) => tenants::begin_deletion(id),
+            Self::FinishTenantDeletion(id) => tenants::finish_deletion(id),
+            Self::AddToken(token, secret) => vec![tokens::add(token, *secret)],
+            Self::RemoveToken(id) => vec![tokens::remove(id)],
+            Self::Audit(entry) => vec![audit::put(entry)],
+            Self::PutAttempt(key, tenant, attempt) => vec![idempotency::put(*key, tenant.as_ref(), attempt, now)],
+            Self::RemoveAttempt(key) => vec![idempotency::remove(*key)],
+            Self::Expire => vec![receipts::expire(now), invites::expire(now), idempotency::expire(now)],
         }
     }
 }

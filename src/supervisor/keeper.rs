@@ -14,6 +14,7 @@ use tokio::sync::{Semaphore, oneshot};
 use super::{Live, ROOM_BYTES, Supervisor};
 use crate::clock;
 use crate::room::{Exit, Retire, RoomActor, State};
+use crate::store::StoreError;
 use crate::telemetry::METRICS;
 
 /// Starts loading `room` on `arbiter`. Commands can be sent to it at once.
@@ -81,7 +82,14 @@ impl Keeper {
 
     async fn run(self, mailbox: AddressReceiver<RoomActor>) -> End {
         let Self { supervisor, room, live } = &self;
-        let (identity, mut snapshot) = match supervisor.services.store.load(*room, clock::now_ms()).await {
+        let load = async {
+            let Some((identity, snapshot)) = supervisor.services.store.load(*room, clock::now_ms()).await? else {
+                return Ok(None);
+            };
+            let account = supervisor.services.accounts.get(&snapshot.room.tenant).await?;
+            Ok::<_, StoreError>(Some((identity, snapshot, account)))
+        };
+        let (identity, mut snapshot, account) = match load.await {
             Ok(Some(loaded)) => loaded,
             Ok(None) => {
                 live.is_missing.get_or_init(|| ());
@@ -93,7 +101,7 @@ impl Keeper {
             }
         };
         snapshot.accepted.extend(supervisor.reads.remove(room).into_iter().flat_map(|(_, reads)| reads));
-        let state = State::new(snapshot, supervisor.limits);
+        let state = State::new(snapshot, supervisor.limits, account);
         let feed = supervisor.feeds.open(identity, &state.room, &state.roster, state.tip);
 
         let (exit, exited) = oneshot::channel();

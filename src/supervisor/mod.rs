@@ -24,9 +24,9 @@ use tokio_util::task::TaskTracker;
 pub(crate) use self::request::Asker;
 use crate::clock;
 use crate::delivery::Feeds;
-use crate::room::{self, Answer, Command, Job, Limits, NewRoom, RoomActor, Services, Shutdown};
-use crate::store::{Accepted, Room, unavailable};
-use crate::telemetry::METRICS;
+use crate::room::{self, Action, Answer, Command, Job, Limits, NewRoom, RoomActor, Services, Shutdown};
+use crate::store::{Accepted, Chore, Listing, Room, TenantId, no_such_room, unavailable};
+use crate::telemetry::{METRICS, Refusals, Trace};
 
 /// What unanswered commands may hold in one room, and in the whole hub. actix's own mailbox capacity binds nobody.
 const ROOM_BYTES: usize = 16 << 20;
@@ -37,6 +37,7 @@ pub(crate) struct Supervisor {
     /// The recent pure reads of sleeping rooms, which are remembered nowhere else.
     reads: DashMap<Did, Vec<Accepted>>,
     pub feeds: Feeds,
+    pub refusals: Refusals,
     pub services: Services,
     pub limits: Limits,
     /// The hub's public origin, for links.
@@ -58,16 +59,43 @@ struct Live {
 impl Supervisor {
     pub(crate) fn new(services: Services, limits: Limits, origin: String, arbiters: Vec<ArbiterHandle>) -> Arc<Self> {
         let (feeds, capacity) = (Feeds::new(services.store.clone()), Arc::new(Semaphore::new(HUB_BYTES)));
-        let (rooms, reads, keepers, draining) = Default::default();
-        Arc::new(Self { rooms, reads, feeds, services, limits, origin, arbiters, capacity, keepers, draining })
+        let (rooms, reads, refusals, keepers, draining) = Default::default();
+        Arc::new(Self {
+            rooms,
+            reads,
+            feeds,
+            refusals,
+            services,
+            limits,
+            origin,
+            arbiters,
+            capacity,
+            keepers,
+            draining,
+        })
     }
 
-    /// Stores a new room, which sleeps until it is needed. Gives it, and an invite's code when it has no owner yet.
-    pub(crate) async fn create(&self, new: NewRoom) -> Result<(Room, Option<String>), Refusal> {
+    /// Stores a new room, which sleeps until it is needed.
+    pub(crate) async fn create(&self, new: NewRoom) -> Result<Room, Refusal> {
         let _permit = self.capacity.try_acquire_many(8 << 10).map_err(|_| overloaded())?;
-        let (write, room, code) = room::create(new, self.limits, clock::now_ms())?;
+        let account = self.services.accounts.get(&new.tenant).await?;
+        let (write, room) = room::create(new, self.limits, account, clock::now_ms())?;
         self.services.store.commit(Arc::new(write)).await?;
-        Ok((room, code))
+        Ok(room)
+    }
+
+    /// Erases some of the rooms of a tenant that is being deleted, and the tenant once it has none.
+    pub(crate) async fn clear_tenant(self: &Arc<Self>, tenant: &TenantId) -> Result<(), Refusal> {
+        let store = &self.services.store;
+        let rooms = store.rooms(Listing::Admin(Some(tenant), ""), None, 256).await?;
+        let erase = async |room: &Room| self.send(room.did, Command::Operator(Action::Erase), &Trace::default())?.await;
+        for erased in futures_util::future::join_all(rooms.items.iter().map(erase)).await {
+            erased.map(drop).or_else(|refusal| if refusal == no_such_room() { Ok(()) } else { Err(refusal) })?;
+        }
+        if rooms.next.is_none() {
+            store.run(Chore::FinishTenantDeletion(tenant.clone())).await?;
+        }
+        Ok(())
     }
 
     /// The key of the room `did`, without waking it.
@@ -83,6 +111,7 @@ impl Supervisor {
         self: &Arc<Self>,
         room: Did,
         command: Command,
+        trace: &Trace,
     ) -> Result<impl Future<Output = Result<Answer, Refusal>> + Send + use<>, Refusal> {
         if self.draining.is_cancelled() {
             return Err(unavailable());
@@ -95,13 +124,15 @@ impl Supervisor {
         let live = self.wake(room);
         let permits = [hub_permit, take(&live.capacity)?];
         let (reply, answer) = oneshot::channel();
-        live.mailbox.do_send(Job { command, reply, permits });
+        let mut span = trace.span("room");
+        span.set("roomhub.room", room);
+        live.mailbox.do_send(Job { command, reply, permits, span, accepted: tokio::time::Instant::now() });
 
         let is_missing = live.is_missing.clone();
         Ok(async move {
             answer
                 .await
-                .unwrap_or_else(|_| Err(if is_missing.get().is_some() { room::no_such_room() } else { unavailable() }))
+                .unwrap_or_else(|_| Err(if is_missing.get().is_some() { no_such_room() } else { unavailable() }))
         })
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use roomhub_protocol::message::session::EndReason;
 use roomhub_protocol::room::invite;
-use roomhub_protocol::room::op::{Join, Op, Read};
-use roomhub_protocol::room::outcome::Invited;
+use roomhub_protocol::room::op::{Join, Op, Paging, Read};
+use roomhub_protocol::room::outcome::{Invited, List};
 use roomhub_protocol::room::route::Route;
 use roomhub_protocol::{Did, Refusal, json};
 use serde_json::value::RawValue;
@@ -15,9 +15,10 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Supervisor;
-use crate::delivery::{Reader, Seat, Stop, history_pruned};
-use crate::room::{Action, Answer, Command, Sender, StoredPost, no_such_room};
-use crate::store::unavailable;
+use crate::delivery::{Presence, Reader, Seat, Stop, history_pruned};
+use crate::room::{Action, Answer, Command, Sender, Standing, StoredPost};
+use crate::store::{no_such_room, unavailable};
+use crate::telemetry::Trace;
 
 /// How long a `read` waits for the store.
 const READ_PATIENCE: Duration = Duration::from_secs(10);
@@ -57,6 +58,7 @@ impl Supervisor {
         room: Did,
         asker: Asker,
         action: Action,
+        trace: &Trace,
     ) -> Result<impl Future<Output = Result<Box<RawValue>, Refusal>> + use<>, Refusal> {
         let read = match &action {
             Action::Op { op, .. } if let Op::Read(read) = **op => read,
@@ -66,10 +68,11 @@ impl Supervisor {
             Asker::Operator => (Command::Operator(action), None),
             Asker::Member(sender, gate) => (Command::Signed(sender, action), gate),
         };
-        let (answer, supervisor) = (self.send(room, command)?, self.clone());
+        let (answer, supervisor) = (self.send(room, command, trace)?, self.clone());
         Ok(async move {
             match answer.await? {
                 Answer::Outcome(outcome) => Ok(outcome),
+                Answer::Standings(..) => Err(unavailable()),
                 Answer::Invited { id, code } => {
                     Ok(json::raw(&Invited { id, link: Some(invite::link(&supervisor.origin, &code)) }))
                 }
@@ -87,11 +90,25 @@ impl Supervisor {
         after: Option<u64>,
         gate: Arc<Semaphore>,
     ) -> Result<(Reader, u64), Refusal> {
-        let Answer::Seat(seat) = self.send(room, Command::Subscribe { did, after })?.await? else {
+        let Answer::Seat(seat) = self.send(room, Command::Subscribe { did, after }, &Trace::default())?.await? else {
             return Err(unavailable());
         };
         let after = seat.after;
         Ok((self.reader(room, seat, Some(gate))?, after))
+    }
+
+    /// Where some of a room's members stand, and the number of its last entry.
+    pub(crate) async fn standings(
+        self: &Arc<Self>,
+        room: Did,
+        paging: Paging,
+    ) -> Result<(List<(Standing, Presence)>, u64), Refusal> {
+        let answer = self.send(room, Command::Operator(Action::Standings(paging)), &Trace::default())?.await?;
+        let (Answer::Standings(List { items, next }, last_seq), Some(feed)) = (answer, self.feeds.get(room)) else {
+            return Err(unavailable());
+        };
+        let presence = feed.presence(&items.iter().map(|standing| standing.info.did).collect::<Vec<_>>());
+        Ok((List { items: items.into_iter().zip(presence).collect(), next }, last_seq))
     }
 
     fn reader(&self, room: Did, seat: Seat, gate: Option<Arc<Semaphore>>) -> Result<Reader, Refusal> {

@@ -6,11 +6,12 @@ use serde_json::Value;
 use super::*;
 use crate::delivery::push::Push;
 use crate::fixtures::{NO_LIMITS, TestStore, did, new_room, post, sender};
-use crate::room::Action;
+use crate::tenants::Accounts;
 
 fn supervisor(store: &TestStore) -> Arc<Supervisor> {
     let services = Services {
         store: (*store).clone(),
+        accounts: Arc::new(Accounts::new((*store).clone())),
         push: Arc::new(Push::new(Vec::new(), None)),
         idle: Duration::from_secs(60),
     };
@@ -19,7 +20,7 @@ fn supervisor(store: &TestStore) -> Arc<Supervisor> {
 
 /// Queues a post at once, and gives its number.
 fn post_to(supervisor: &Arc<Supervisor>, room: Did, id: u64) -> impl Future<Output = Result<u64, Reason>> + use<> {
-    let outcome = supervisor.ask(room, Asker::Member(sender(did(0), id), None), post(did(0)));
+    let outcome = supervisor.ask(room, Asker::Member(sender(did(0), id), None), post(did(0)), &Trace::default());
     async move {
         let outcome = async { outcome?.await }.await.map_err(|refusal| refusal.reason)?;
         Ok(serde_json::from_str::<Value>(outcome.get()).unwrap()["seq"].as_u64().unwrap())
@@ -51,7 +52,7 @@ fn a_room_that_panics_is_loaded_afresh_and_keeps_its_readers() {
     System::new().block_on(async {
         let store = TestStore::open().await;
         let supervisor = supervisor(&store);
-        let room = supervisor.create(new_room(did(0))).await.unwrap().0.did;
+        let room = supervisor.create(new_room(did(0))).await.unwrap().did;
         let (mut reader, _) = supervisor.subscribe(room, did(0), None, Arc::new(Semaphore::new(1))).await.unwrap();
 
         let decided_but_never_written = post_to(&supervisor, room, 1);
@@ -70,8 +71,8 @@ fn the_log_fences_a_second_owner_without_failing_its_other_rooms() {
     System::new().block_on(async {
         let store = TestStore::open().await;
         let (ours, theirs) = (supervisor(&store), supervisor(&store));
-        let contested = ours.create(new_room(did(0))).await.unwrap().0.did;
-        let bystander = ours.create(new_room(did(0))).await.unwrap().0.did;
+        let contested = ours.create(new_room(did(0))).await.unwrap().did;
+        let bystander = ours.create(new_room(did(0))).await.unwrap().did;
         post_to(&ours, bystander, 1).await.unwrap();
         let (mut reader, _) = ours.subscribe(contested, did(0), None, Arc::new(Semaphore::new(1))).await.unwrap();
         assert_eq!(post_to(&theirs, contested, 2).await, Ok(3));
@@ -89,12 +90,13 @@ fn a_full_room_refuses_at_once_and_others_go_on() {
     System::new().block_on(async {
         let store = TestStore::open().await;
         let supervisor = supervisor(&store);
-        let flooded = supervisor.create(new_room(did(0))).await.unwrap().0.did;
-        let quiet = supervisor.create(new_room(did(0))).await.unwrap().0.did;
+        let flooded = supervisor.create(new_room(did(0))).await.unwrap().did;
+        let quiet = supervisor.create(new_room(did(0))).await.unwrap().did;
 
         // The room shares this thread, so it answers nothing until the test awaits.
-        let refusal =
-            (0..ROOM_BYTES).find_map(|_| supervisor.send(flooded, Command::Operator(Action::RouteOf(did(0)))).err());
+        let refusal = (0..ROOM_BYTES).find_map(|_| {
+            supervisor.send(flooded, Command::Operator(Action::RouteOf(did(0))), &Trace::default()).err()
+        });
         assert!(refusal.is_some_and(|refusal| refusal.reason == Reason::Overloaded && refusal.retry_after().is_some()));
         assert_eq!(post_to(&supervisor, quiet, 1).await, Ok(3));
     });

@@ -3,10 +3,14 @@
 use std::sync::LazyLock;
 
 use metrics::{Counter, Gauge, Histogram};
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use roomhub_protocol::Reason;
 
+use crate::store::Store;
+
 const SECONDS: [f64; 12] = [0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+
+const READERS: [f64; 8] = [0.0, 1.0, 3.0, 10.0, 100.0, 1000.0, 10_000.0, 100_000.0];
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
 
@@ -22,6 +26,10 @@ pub(crate) struct Metrics {
     pub commit_failures: Counter,
     pub room_restarts: Counter,
     pub commit_seconds: Histogram,
+    pub delivery_seconds: Histogram,
+    pub fanout_readers: Histogram,
+    pub lagging_readers: Gauge,
+    pub push_backlog: Gauge,
     pub awake_rooms: Gauge,
     pub connections: Gauge,
     pub readers: Gauge,
@@ -43,6 +51,14 @@ impl Metrics {
         metrics::describe_counter!("roomhub_deliveries_total", "Entries or messages handed to a member, by form");
         metrics::describe_counter!("roomhub_refusals_total", "Members' requests that were refused, by reason");
         metrics::describe_histogram!("roomhub_commit_seconds", "Time that one group commit took");
+        metrics::describe_histogram!(
+            "roomhub_delivery_seconds",
+            "Time from taking a post until a reader that keeps up has it"
+        );
+        metrics::describe_histogram!("roomhub_fanout_readers", "Readers that a room had when it committed entries");
+        metrics::describe_counter!("roomhub_admin_requests_total", "Calls to the admin API, by HTTP status");
+        metrics::describe_gauge!("roomhub_store_connections", "Open database connections, by state");
+        metrics::describe_gauge!("roomhub_store_connections_max", "Database connections that there may be");
         Self {
             posts: counter("roomhub_posts_total", "Posts that were stored"),
             entries: counter("roomhub_entries_total", "Entries that awake rooms stored, posts included"),
@@ -55,6 +71,10 @@ impl Metrics {
             commit_failures: counter("roomhub_commit_failures_total", "Group commits that failed"),
             room_restarts: counter("roomhub_room_restarts_total", "Rooms that stopped on a failed write or a panic"),
             commit_seconds: metrics::histogram!("roomhub_commit_seconds"),
+            delivery_seconds: metrics::histogram!("roomhub_delivery_seconds"),
+            fanout_readers: metrics::histogram!("roomhub_fanout_readers"),
+            lagging_readers: gauge("roomhub_lagging_readers", "Subscriptions that are more than 5 s behind their room"),
+            push_backlog: gauge("roomhub_push_backlog", "Entries that routes have yet to pass, paused routes apart"),
             awake_rooms: gauge("roomhub_rooms_awake", "Rooms that are in memory"),
             connections: gauge("roomhub_connections", "Open WebSocket connections"),
             readers: gauge("roomhub_readers", "Subscriptions, waiting reads and push workers"),
@@ -66,9 +86,56 @@ impl Metrics {
 
 /// Must come before the first use of [`METRICS`], whose handles would otherwise lead nowhere.
 pub(crate) fn install_metrics() -> anyhow::Result<PrometheusHandle> {
-    let handle = PrometheusBuilder::new().set_buckets(&SECONDS)?.install_recorder()?;
+    let builder = PrometheusBuilder::new().set_buckets(&SECONDS)?;
+    let handle = builder.set_buckets_for_metric(Matcher::Suffix("_readers".into()), &READERS)?.install_recorder()?;
     LazyLock::force(&METRICS);
     Ok(handle)
+}
+
+/// Reads the metrics out.
+#[derive(Clone)]
+pub(crate) struct Scraper {
+    pub prometheus: PrometheusHandle,
+    pub store: Store,
+}
+
+impl Scraper {
+    /// Everything in Prometheus's text format, with the figures that are only looked up when someone asks.
+    pub(crate) fn text(&self) -> String {
+        let [busy, idle, most] = self.store.connections();
+        metrics::gauge!("roomhub_store_connections", "state" => "busy").set(busy);
+        metrics::gauge!("roomhub_store_connections", "state" => "idle").set(idle);
+        metrics::gauge!("roomhub_store_connections_max").set(most);
+
+        let process = metrics_process::collector::collect();
+        let whole = [
+            ("process_resident_memory_bytes", process.resident_memory_bytes),
+            ("process_open_fds", process.open_fds),
+            ("process_max_fds", process.max_fds),
+            ("process_start_time_seconds", process.start_time_seconds),
+            ("process_threads", process.threads),
+        ];
+        for (name, value) in whole {
+            value.into_iter().for_each(|value| metrics::gauge!(name).set(value as f64));
+        }
+        // The `metrics` crate's counters are whole numbers, and whole seconds would make a poor rate.
+        let cpu = |seconds| format!("# TYPE process_cpu_seconds_total counter\nprocess_cpu_seconds_total {seconds}\n");
+        self.prometheus.render() + &process.cpu_seconds_total.map(cpu).unwrap_or_default()
+    }
+
+    /// A function that gives each of our metrics as it is now, summed over its labels.
+    pub(crate) fn totals(&self) -> impl Fn(&str) -> u64 + use<> {
+        let text = self.prometheus.render();
+        move |name| {
+            let samples = text.lines().filter_map(|line| line.strip_prefix("roomhub_")?.strip_prefix(name));
+            let values = samples.filter(|rest| rest.starts_with([' ', '{'])).filter_map(|rest| rest.rsplit(' ').next());
+            values.filter_map(|value| value.parse::<f64>().ok()).sum::<f64>() as u64
+        }
+    }
+}
+
+pub(crate) fn count_admin_request(status: u16) {
+    metrics::counter!("roomhub_admin_requests_total", "status" => status.to_string()).increment(1);
 }
 
 pub(crate) fn count_refusal(reason: Reason) {

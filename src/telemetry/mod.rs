@@ -1,17 +1,31 @@
-//! Logs and metrics. Neither ever holds a secret or a message's text, and no label holds a room, a member or any other
-//! unbounded value.
+//! Logs, metrics and traces. None of them ever holds a secret or a message's text, and no metric's label holds a room, a
+//! member or any other unbounded value.
 
 mod metrics;
+mod refusals;
+mod traces;
 
 use std::io::IsTerminal as _;
 
 use tracing_subscriber::EnvFilter;
 
-pub(crate) use self::metrics::{METRICS, count_refusal, install_metrics};
+pub(crate) use self::metrics::{METRICS, Scraper, count_admin_request, count_refusal, install_metrics};
+pub(crate) use self::refusals::{Refusals, Refused, Subject};
+pub(crate) use self::traces::{Span, Trace, install_traces};
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
+}
 
 /// Logs to standard error, at the level that `RUST_LOG` names.
-pub(crate) fn install_logging() {
+pub(crate) fn install_logging(format: LogFormat) {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,roomhub=info,sqlx=error"));
-    let is_terminal = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(is_terminal).init();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
 }

@@ -114,9 +114,9 @@ impl Cursor {
         }
 
         // A member may be shown nothing from before their latest join. No other jump has an innocent cause.
-        let opens_with_own_join = entries
-            .first()
-            .is_some_and(|first| matches!(first.content, Content::Event(Event::Joined { did, .. }) if Some(did) == reader));
+        let opens_with_own_join = entries.first().is_some_and(
+            |first| matches!(first.content, Content::Event(Event::Joined { did, .. }) if Some(did) == reader),
+        );
         if page.after() > self.seq && opens_with_own_join {
             return Ok(entries);
         }

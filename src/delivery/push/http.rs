@@ -27,6 +27,7 @@ pub(super) struct Post<'a> {
     pub url: &'a Url,
     pub token: Option<&'a str>,
     pub dialect: Dialect,
+    pub traceparent: Option<String>,
     pub body: String,
 }
 
@@ -85,6 +86,9 @@ impl Http {
         let mut request = client.post(post.url.clone()).header(CONTENT_TYPE, json).body(post.body);
         if let Some(token) = post.token {
             request = request.bearer_auth(token);
+        }
+        if let Some(traceparent) = post.traceparent {
+            request = request.header("traceparent", traceparent);
         }
         if post.dialect == Dialect::V1 {
             request = request.header("a2a-version", "1.0");

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::http::{Post, Silence};
 use super::schedule::{Schedule, Step};
-use super::verdict::{Judgement, judge};
+use super::verdict::{Judgement, Verdict, judge};
 use super::{Push, Start};
 use crate::clock;
 use crate::delivery::envelopes::Envelopes;
@@ -44,7 +44,7 @@ impl Worker {
             Seat { did: routing.did, joined_seq: routing.joined_seq, context_id: routing.context_id.clone(), after };
         let endpoint = routing.route.endpoint();
         Self {
-            envelopes: Envelopes::new(Reader::new(feed.clone(), seat, None)),
+            envelopes: Envelopes::new(Reader::for_push(feed.clone(), seat)),
             schedule: Schedule::default(),
             origin: endpoint.origin().ascii_serialization(),
             endpoint,
@@ -148,8 +148,14 @@ impl Worker {
                 (None, json::text(&Deposit::seal(room, key, self.routing.did, request.as_bytes())))
             }
         };
-        let response = push.http.post(Post { url: &self.endpoint, token, dialect, body }).await;
+        let mut span = self.feed.trace_of(message.seq).call("push");
+        span.set("roomhub.member", self.routing.did);
+        let traceparent = span.trace().traceparent();
+        let response = push.http.post(Post { url: &self.endpoint, token, dialect, traceparent, body }).await;
         let judgement = response.map_or_else(Judgement::from, |response| judge(&response, dialect));
+        if judgement.verdict != Verdict::Delivered {
+            span.fail(&judgement.summary);
+        }
         if let Some(trial) = trial.filter(|_| !judgement.is_from_agent) {
             trial.failed();
         }

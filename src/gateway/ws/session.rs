@@ -25,8 +25,9 @@ use crate::clock;
 use crate::delivery::{subscription, text_frame};
 use crate::gateway::Gateway;
 use crate::gateway::addresses::Client;
-use crate::gateway::intake::Message;
-use crate::room::no_such_room;
+use crate::gateway::intake::{Message, subject_of};
+use crate::store::{Receipt, no_such_room};
+use crate::telemetry::{Span, Subject};
 
 /// How many of a connection's readers may take a page from the store at once.
 const CATCH_UPS_AT_ONCE: usize = 2;
@@ -70,7 +71,7 @@ impl Session {
             Ok(call) => call,
             Err(error) => {
                 let refusal = Refusal::new(Reason::ParseError, error.to_string());
-                return Handled::Answered(self.refuse(None, Dialect::V03, refusal));
+                return Handled::Answered(self.refuse(None, Dialect::V03, None, refusal));
             }
         };
         // All but posting are boxed, so that the common call's future stays small.
@@ -82,11 +83,13 @@ impl Session {
             (Some(_), session::UNSUBSCRIBE) => self.unsubscribe(&call),
             (Some(did), _) => self.send(did, &call).await,
         };
-        handled.unwrap_or_else(|refusal| Handled::Answered(self.refuse(call.id, call.dialect(), refusal)))
+        handled.unwrap_or_else(|refusal| {
+            Handled::Answered(self.refuse(call.id, call.dialect(), subject_of(&call, None), refusal))
+        })
     }
 
-    fn refuse(&self, id: Option<&RawValue>, dialect: Dialect, refusal: Refusal) -> Bytes {
-        self.gateway.note_refusal(self.client, &refusal);
+    fn refuse(&self, id: Option<&RawValue>, dialect: Dialect, subject: Option<Subject>, refusal: Refusal) -> Bytes {
+        self.gateway.note_refusal(self.client, subject, &refusal);
         text_frame(&rpc::response(id, dialect, Err::<(), _>(refusal)))
     }
 
@@ -174,8 +177,10 @@ impl Session {
             return Err(Refusal::new(Reason::Forbidden, "`from` must be the DID that this connection logged in as"));
         }
         self.check_budget(did, room)?;
-        let outcome = match self.gateway.admit(room, &message, Some(self.gate.clone())).await {
-            Ok((_, outcome)) => outcome,
+        let mut span = Span::request("message", None);
+        let (subject, outcome) = match self.gateway.admit(room, &message, Some(self.gate.clone()), &span.trace()).await
+        {
+            Ok((sent, outcome)) => (Subject { room, id: Receipt::id_of(sent.message_id), from: Some(did) }, outcome),
             // A missing room is told before these, but only they pay for looking it up.
             Err(refusal) if matches!(refusal.reason, Reason::Stale | Reason::BadSignature) => {
                 return Err(Box::pin(self.gateway.supervisor.identity(room))
@@ -188,7 +193,10 @@ impl Session {
         let (session, id, dialect) = (self.clone(), call.id.map(RawValue::to_owned), call.dialect());
         let answered = outcome.map(move |verdict| match verdict {
             Ok(outcome) => answer(id.as_deref(), outcome),
-            Err(refusal) => session.refuse(id.as_deref(), dialect, refusal),
+            Err(refusal) => {
+                span.fail(refusal.reason);
+                session.refuse(id.as_deref(), dialect, Some(subject), refusal)
+            }
         });
         Ok(Handled::Later(answered.boxed_local()))
     }

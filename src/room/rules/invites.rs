@@ -3,7 +3,6 @@
 use std::num::NonZeroU32;
 use std::ops::Bound;
 
-use roomhub_protocol::keys::random_hex;
 use roomhub_protocol::room::entry::By;
 use roomhub_protocol::room::op::{NewInvite, Paging};
 use roomhub_protocol::room::outcome::{InviteInfo, List};
@@ -29,7 +28,12 @@ fn id_of(code_hash: Hash) -> String {
     hex::encode(&code_hash.0[..8])
 }
 
-pub(super) fn make(ask: &Ask, terms: NewInvite) -> Result<Decision, Refusal> {
+/// The code that a random `seed` stands for. It gives nothing of the seed away.
+pub(crate) fn code(seed: Hash) -> String {
+    hex::encode(&seed.link(Hash::of("invite")).0[..24])
+}
+
+pub(super) fn make(ask: &Ask, terms: NewInvite, code: String) -> Result<Decision, Refusal> {
     let role = terms.role.unwrap_or(Role::Member);
     if !may_invite(ask.role(), role) {
         return Err(Refusal::new(Reason::Forbidden, "only an owner may invite an admin or an owner"));
@@ -37,7 +41,7 @@ pub(super) fn make(ask: &Ask, terms: NewInvite) -> Result<Decision, Refusal> {
     if ask.state.invites.len() >= MAX_INVITES {
         return Err(Refusal::new(Reason::RoomFull, "this room has too many open invites; revoke some"));
     }
-    let code = random_hex::<24>();
+
     let (code_hash, ttl) = (Hash::of(&code), terms.ttl_seconds.map_or(WEEK_SECONDS, NonZeroU32::get));
     let info = InviteInfo {
         id: id_of(code_hash),

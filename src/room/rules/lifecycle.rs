@@ -12,8 +12,9 @@ use roomhub_protocol::{Did, Identity, Refusal};
 
 use super::{Ask, Asker, Decision, invites, roster, settings};
 use crate::room::state::Effects;
-use crate::room::{Answer, Limits, MemberPatch, State};
-use crate::store::{Change, Room, RoomKey, RoomWrite, Snapshot, Tip};
+use crate::room::{Limits, MemberPatch, State};
+use crate::store::{Change, Room, RoomKey, RoomWrite, Snapshot, TenantId, Tip};
+use crate::tenants::{Account, Holdings};
 
 const DAY_SECONDS: u32 = 24 * 3600;
 /// How long a closed ephemeral room stays, so that its members can be told.
@@ -24,6 +25,9 @@ const LAST_PUSH_MS: u64 = 55 * 60 * 1000;
 /// What the operator asks for.
 #[derive(Debug)]
 pub(crate) struct NewRoom {
+    /// Random. The room's key and its owner's invite both come from it.
+    pub seed: Hash,
+    pub tenant: TenantId,
     pub policy: Policy,
     pub history: History,
     /// The name, and whatever else differs from the defaults.
@@ -31,12 +35,29 @@ pub(crate) struct NewRoom {
     pub owner: Option<Did>,
 }
 
-/// The write that makes a room, the room as it then is, and an invite's code for its owner when none is named.
-pub(crate) fn create(new: NewRoom, limits: Limits, now: u64) -> Result<(RoomWrite, Room, Option<String>), Refusal> {
-    let identity = Arc::new(Identity::generate());
+impl NewRoom {
+    pub(crate) fn identity(&self) -> Identity {
+        Identity::from_seed(self.seed.link(Hash::of("room")).0)
+    }
+
+    /// The code of the invite that makes an owner, when none is named.
+    pub(crate) fn owner_invite(&self) -> Option<String> {
+        self.owner.is_none().then(|| invites::code(self.seed))
+    }
+}
+
+/// The write that makes a room, and the room as it then is.
+pub(crate) fn create(
+    new: NewRoom,
+    limits: Limits,
+    account: Arc<Account>,
+    now: u64,
+) -> Result<(RoomWrite, Room), Refusal> {
+    let identity = Arc::new(new.identity());
     let blank = Room {
         key: RoomKey::new(now),
         did: identity.did(),
+        tenant: new.tenant,
         created_at: now,
         name: Default::default(),
         topic: None,
@@ -47,6 +68,8 @@ pub(crate) fn create(new: NewRoom, limits: Limits, now: u64) -> Result<(RoomWrit
         limits: Default::default(),
         member_count: 0,
         first_seq: 1,
+        pruned_bytes: 0,
+        suspended: false,
         closed_at: None,
         wake_at: None,
         owes_pushes: false,
@@ -57,19 +80,21 @@ pub(crate) fn create(new: NewRoom, limits: Limits, now: u64) -> Result<(RoomWrit
     let created =
         Event::Created { by: By::Operator, name: room.name.clone(), policy: room.policy, history: room.history };
     let changes = vec![Change::CreateRoom(Box::new(room.clone()), identity)];
-    let tip = Tip { seq: 0, at: now, hash: Hash::genesis(room.did), bytes: 0, loop_count: None };
+    let tip = Tip { seq: 0, at: now, hash: Hash::genesis(room.did), bytes: 0, posts: 0, loop_count: None };
     let (members, requests, invites, sanctions, routes, accepted) = Default::default();
-    let mut state = State::new(Snapshot { room, tip, members, requests, invites, sanctions, routes, accepted }, limits);
+    let mut state =
+        State::new(Snapshot { room, tip, members, requests, invites, sanctions, routes, accepted }, limits, account);
     state.apply(Effects { events: vec![created], changes }, now);
 
     let (ask, role) = (Ask { state: &state, asker: Asker::Operator, context_id: None, now }, Some(Role::Owner));
-    let Decision { effects, answer, .. } = match new.owner {
+    let Decision { effects, .. } = match new.owner {
         Some(owner) => roster::put(&ask, owner, MemberPatch { role, ..MemberPatch::default() })?,
-        None => invites::make(&ask, NewInvite { role, ..NewInvite::default() })?,
+        None => invites::make(&ask, NewInvite { role, ..NewInvite::default() }, invites::code(new.seed))?,
     };
+    state.charge(None, effects.wanted() + Holdings::of(1, 0, state.tip.bytes), now)?;
     state.apply(effects, now);
-    let code = if let Answer::Invited { code, .. } = answer { Some(code) } else { None };
-    Ok((state.take_write(), state.room, code))
+
+    Ok((state.take_write(), state.room))
 }
 
 pub(super) fn close(ask: &Ask) -> Decision {
@@ -84,6 +109,13 @@ pub(super) fn closing(state: &State, by: Option<By>, now: u64) -> Effects {
     Effects { events: vec![Event::Closed { by }], changes: vec![Change::SaveRoom(Box::new(room))] }
 }
 
+/// An ephemeral room's idle time starts anew when it resumes.
+pub(super) fn suspend(ask: &Ask, suspended: bool) -> Decision {
+    let event = if suspended { Event::Suspended { by: ask.by() } } else { Event::Resumed { by: ask.by() } };
+    let room = Room { suspended, wake_at: Some(ask.now), ..ask.state.room.clone() };
+    ask.logged(event).changes([Change::SaveRoom(Box::new(room))])
+}
+
 /// Readers who are keeping up see the room close. Nothing waits for anyone else.
 pub(super) fn erase(ask: &Ask) -> Decision {
     let is_open = ask.state.room.closed_at.is_none();
@@ -94,7 +126,7 @@ pub(super) fn erase(ask: &Ask) -> Decision {
 impl State {
     /// When an ephemeral room that is still open ends, unless it gets another entry.
     fn idle_deadline(&self) -> Option<u64> {
-        let ttl = self.room.ttl_seconds.filter(|_| self.room.closed_at.is_none())?;
+        let ttl = self.room.ttl_seconds.filter(|_| self.room.closed_at.is_none() && !self.room.suspended)?;
         Some(self.tip.at + u64::from(ttl) * 1000)
     }
 
@@ -106,7 +138,7 @@ impl State {
     }
 
     /// Does what is due, and says when to come back.
-    pub(super) fn tick(&mut self, oldest: &[(u64, u64)], now: u64) {
+    pub(super) fn tick(&mut self, oldest: &[Tip], now: u64) {
         let mut erase_at = None;
         if let Some(closed_at) = self.room.closed_at.filter(|_| self.room.policy.lifetime == Lifetime::Ephemeral) {
             if now >= closed_at + if self.room.owes_pushes { LAST_PUSH_MS } else { FAREWELL_MS } {
@@ -119,15 +151,15 @@ impl State {
     }
 
     /// Prunes those of `oldest` whose time is up, and gives when the next entry's is.
-    fn prune(&mut self, oldest: &[(u64, u64)], now: u64) -> Option<u64> {
+    fn prune(&mut self, oldest: &[Tip], now: u64) -> Option<u64> {
         let (retention, first_seq) = (u64::from(self.room.retention_seconds?) * 1000, self.room.first_seq);
-        let oldest = &oldest[oldest.partition_point(|(seq, _)| *seq < first_seq)..];
-        let (expired, kept) = oldest.split_at(oldest.partition_point(|(_, at)| at + retention <= now));
-        if let Some(&(through, _)) = expired.last() {
-            self.apply(Effects { events: Vec::new(), changes: vec![Change::Prune { first_seq, through }] }, now);
+        let oldest = &oldest[oldest.partition_point(|entry| entry.seq < first_seq)..];
+        let (expired, kept) = oldest.split_at(oldest.partition_point(|entry| entry.at + retention <= now));
+        if let Some(&Tip { seq: through, bytes, .. }) = expired.last() {
+            self.apply(Effects { events: Vec::new(), changes: vec![Change::Prune { first_seq, through, bytes }] }, now);
         }
         match kept.first() {
-            Some((_, at)) => Some(at + retention),
+            Some(entry) => Some(entry.at + retention),
             None => (self.room.first_seq <= self.tip.seq).then_some(now),
         }
     }

@@ -15,10 +15,12 @@ mod settings;
 
 use std::sync::Arc;
 
+pub(crate) use invites::code as invite_code;
 pub(crate) use lifecycle::{NewRoom, create};
 use roomhub_protocol::room::entry::{By, Event};
 use roomhub_protocol::room::op::Op;
 use roomhub_protocol::room::outcome::{Logged, Posted};
+use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Did, Reason, Refusal, json};
 use serde::Serialize;
@@ -26,8 +28,9 @@ use serde_json::json;
 
 use super::limits::Charges;
 use super::state::Effects;
-use super::{Action, Answer, Command, Sender, State, StoredPost, no_such_room};
-use crate::store::{Accepted, Change, Member, Outcome};
+use super::{Action, Answer, Command, Sender, State, StoredPost};
+use crate::store::{Accepted, Change, Member, Outcome, no_such_room};
+use crate::tenants::Holdings;
 
 /// Who a command is from.
 #[derive(Debug)]
@@ -59,7 +62,8 @@ struct Decision {
 impl State {
     /// Decides `command` at `now` (epoch milliseconds), and stages what follows from it.
     pub(super) fn handle(&mut self, command: Command, now: u64) -> Result<Answer, Refusal> {
-        if self.erased {
+        let is_members = matches!(command, Command::Signed(..) | Command::Subscribe { .. });
+        if self.erased || (is_members && self.account.is_deleted()) {
             return Err(no_such_room());
         }
         // Times never fall along a log, even when the clock is set back.
@@ -71,11 +75,13 @@ impl State {
                 let ask = Ask { state: self, asker: Asker::Operator, context_id: None, now };
                 rights::check(&ask, &action)?;
                 let Decision { effects, answer, .. } = decide(&ask, action)?;
+                self.charge(None, effects.wanted(), now)?;
                 self.apply(effects, now);
                 Ok(answer)
             }
             Command::Subscribe { did, after } => {
                 let member = self.roster.get(did).ok_or_else(rights::not_a_member)?;
+                rights::check_not_suspended(self)?;
                 reading::seat(self, member, after).map(Answer::Seat)
             }
             Command::Tick { oldest } => {
@@ -91,10 +97,9 @@ impl State {
         let ask = Ask { state: self, asker: rights::identify(self, did, &action)?, context_id, now };
         rights::check(&ask, &action)?;
 
-        let limits = self.limits();
         let (answer, outcome) = if let Action::Post(post) = action {
             let posts::Plan { draft, effects, loop_count, charges } = posts::plan(&ask, did, post)?;
-            self.paces.spend(did, charges, &limits, now)?;
+            self.charge(Some((did, charges)), effects.wanted() + Holdings::of(0, 0, draft.size() as u64), now)?;
             self.apply(effects, now);
             self.tip.loop_count = loop_count;
             self.append(&draft, Some(receipt), now);
@@ -103,7 +108,8 @@ impl State {
         } else {
             let is_read = action.kind().is_some_and(rights::is_read);
             let Decision { mut effects, answer, admits_uninvited } = decide(&ask, action)?;
-            self.paces.spend(did, Charges { op: true, join: admits_uninvited, ..Charges::default() }, &limits, now)?;
+            let charges = Charges { op: true, join: admits_uninvited, ..Charges::default() };
+            self.charge(Some((did, charges)), effects.wanted(), now)?;
             let outcome = repeatable(&answer).filter(|_| !is_read);
             if outcome.is_some() {
                 effects.changes.push(Change::Remember(Accepted { at: now, receipt, outcome: outcome.clone() }));
@@ -114,6 +120,21 @@ impl State {
         self.replay.remember(Accepted { at: now, receipt, outcome });
         Ok(answer)
     }
+
+    /// The last check, and the first step that changes anything: a member's rates, and the tenant's quotas.
+    fn charge(&mut self, member: Option<(Did, Charges)>, wanted: Holdings, now: u64) -> Result<(), Refusal> {
+        let (limits, account) = (self.limits(), &self.account);
+        let has_rates = self.hub_limits.post_rate > 0;
+        match member {
+            Some((did, charges)) => {
+                self.paces
+                    .spend(did, charges, &limits, now, || account.take(wanted, charges.post && has_rates, now))?;
+            }
+            None => account.take(wanted, false, now)?,
+        }
+        self.booked = self.booked + wanted;
+        Ok(())
+    }
 }
 
 /// What a repeat of the message is told.
@@ -121,7 +142,7 @@ fn repeatable(answer: &Answer) -> Option<Outcome> {
     match answer {
         Answer::Outcome(outcome) => Some(Outcome::Json(outcome.clone())),
         Answer::Invited { id, .. } => Some(Outcome::Json(json::raw(&json!({"id": id})))),
-        Answer::Seat(_) => None,
+        Answer::Seat(_) | Answer::Standings(..) => None,
     }
 }
 
@@ -132,6 +153,9 @@ fn decide(ask: &Ask, action: Action) -> Result<Decision, Refusal> {
         Action::Claim { join, route_fault } => (admission::claim(ask, *join)?, route_fault),
         Action::PutMember(did, patch) => (roster::put(ask, did, patch)?, None),
         Action::RouteOf(did) => (routes::status(ask.state, ask.target(did)?), None),
+        Action::InviteWith(terms, code) => (invites::make(ask, terms, code)?, None),
+        Action::Standings(paging) => (routes::standings(ask.state, &paging)?, None),
+        Action::Suspend(suspended) => (lifecycle::suspend(ask, suspended), None),
         Action::Erase => (lifecycle::erase(ask), None),
         Action::InvalidOp(invalid) => return Err(invalid.refusal),
         Action::Post(_) => return Err(Refusal::new(Reason::Forbidden, "only a member can post")),
@@ -145,7 +169,7 @@ fn decide_op(ask: &Ask, op: Op, target: Option<StoredPost>) -> Result<Decision, 
         Op::Requests(paging) => admission::requests(ask, &paging),
         Op::Approve { did } => admission::approve(ask, did),
         Op::Deny { did } => admission::deny(ask, did),
-        Op::Invite(terms) => invites::make(ask, terms),
+        Op::Invite(terms) => invites::make(ask, terms, invites::code(Hash(rand::random()))),
         Op::Invites(paging) => invites::list(ask, &paging),
         Op::Revoke { id } => invites::revoke(ask, id),
         Op::Members(paging) => roster::list(ask, &paging),

@@ -1,9 +1,9 @@
 //! Where in the log a member may start reading.
 
+use roomhub_protocol::Refusal;
 use roomhub_protocol::room::policy::History;
-use roomhub_protocol::{Reason, Refusal};
 
-use crate::delivery::{Seat, history_pruned};
+use crate::delivery::{Seat, cursor_ahead, history_pruned};
 use crate::room::State;
 use crate::store::Member;
 
@@ -12,8 +12,7 @@ pub(super) fn seat(state: &State, member: &Member, after: Option<u64>) -> Result
     let visible_after = if state.room.history == History::All { 0 } else { member.joined_seq - 1 };
     let after = after.unwrap_or(state.tip.seq).max(visible_after);
     if after > state.tip.seq {
-        let refusal = Refusal::new(Reason::CursorAhead, "`after` is past the end of the log, which is at `last_seq`");
-        return Err(refusal.with("last_seq", state.tip.seq));
+        return Err(cursor_ahead(state.tip.seq));
     }
     if after + 1 < state.room.first_seq {
         return Err(history_pruned(state.room.first_seq));

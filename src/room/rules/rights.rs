@@ -22,6 +22,9 @@ pub(super) fn identify(state: &State, did: Did, action: &Action) -> Result<Asker
 
 /// The asker's role and state, and the room's, must allow it.
 pub(super) fn check(ask: &Ask, action: &Action) -> Result<(), Refusal> {
+    if !matches!(ask.asker, Asker::Operator) {
+        check_not_suspended(ask.state)?;
+    }
     if let Asker::Stranger(did) = ask.asker
         && ask.state.sanction(did).banned
     {
@@ -33,9 +36,17 @@ pub(super) fn check(ask: &Ask, action: &Action) -> Result<(), Refusal> {
     }
     // A pasted secret must be erasable even after the room has closed.
     let outlasts_closing = |kind| is_read(kind) || kind == OpKind::Redact;
-    let is_allowed_when_closed = matches!(action, Action::Erase) || action.kind().is_some_and(outlasts_closing);
+    let is_allowed_when_closed =
+        matches!(action, Action::Erase | Action::Suspend(_)) || action.kind().is_some_and(outlasts_closing);
     if ask.state.room.closed_at.is_some() && !is_allowed_when_closed {
         return Err(Refusal::new(Reason::Closed, "this room is closed; it can only be read"));
+    }
+    Ok(())
+}
+
+pub(super) fn check_not_suspended(state: &State) -> Result<(), Refusal> {
+    if state.room.suspended {
+        return Err(Refusal::new(Reason::Suspended, "the hub's operator has suspended this room; ask them"));
     }
     Ok(())
 }

@@ -18,6 +18,8 @@ pub const PAGE_OVERHEAD_BYTES: usize = 512;
 
 /// A SHA-256 value, written in hex.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[cfg_attr(feature = "openapi", schema(value_type = String, pattern = "^[0-9a-f]{64}$"))]
 #[serde(try_from = "String")]
 pub struct Hash(pub [u8; 32]);
 
@@ -41,6 +43,7 @@ impl Hash {
 
 /// An entry's place in a page.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(untagged)]
 pub enum Slot<L = String> {
     /// The entry's line.
@@ -79,6 +82,7 @@ impl<L: AsRef<str>> Slot<L> {
 
 /// The room's signed word on what its log is up to one entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Head {
     /// The entry.
     pub seq: u64,
@@ -108,6 +112,7 @@ impl Head {
 
 /// Consecutive entries of a room's log.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Page<L = String> {
     /// The room.
     pub room: Did,
@@ -131,6 +136,13 @@ pub enum PageError {
     /// The entry at this place is unreadable or gives another number.
     #[error("entry {0} is not a valid entry with that number")]
     BadEntry(u64),
+}
+
+impl Page {
+    /// The page for a reader who is at the end of the log, where the chain is `hash`.
+    pub fn empty(room: &Identity, seq: u64, hash: Hash) -> Self {
+        Self { room: room.did(), prev: hash, entries: Vec::new(), head: Head::sign(room, seq, hash) }
+    }
 }
 
 impl<L: AsRef<str>> Page<L> {

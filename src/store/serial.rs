@@ -1,0 +1,37 @@
+//! Keys that are made without asking the database, and sort in the order of their making.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::{fmt, num, str};
+
+use super::sql::columns;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Serial(pub(super) i64);
+
+columns!(Integer(i64): Serial => |serial| serial.0, |stored| Some(Serial(stored)));
+
+impl Serial {
+    pub(super) const MAX: Self = Self(i64::MAX);
+
+    /// One above all that this process has made.
+    pub(crate) fn new(now: u64) -> Self {
+        static LATEST: AtomicI64 = AtomicI64::new(0);
+        // The random part keeps apart two processes that make one in the same millisecond.
+        LATEST.fetch_max((now as i64) << 20 | rand::random_range(0..1 << 19), Ordering::Relaxed);
+        Self(LATEST.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl fmt::Display for Serial {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl str::FromStr for Serial {
+    type Err = num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}

@@ -1,0 +1,105 @@
+//! What one tenant holds, against what it may.
+
+use std::ops::{Add, Sub};
+
+use parking_lot::Mutex;
+use roomhub_protocol::{Reason, Refusal};
+
+use crate::pace::{Pace, Rate};
+use crate::store::Quotas;
+
+/// Rooms, memberships and stored bytes, or a change in them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Holdings {
+    rooms: i64,
+    members: i64,
+    bytes: i64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    books: Mutex<Books>,
+    /// Held while the store is asked. It says whether that has ever been done.
+    pub(super) loading: tokio::sync::Mutex<bool>,
+}
+
+#[derive(Debug, Default)]
+struct Books {
+    quotas: Quotas,
+    is_deleted: bool,
+    held: Holdings,
+    posts: Pace,
+}
+
+impl Account {
+    /// Books `wanted`, and a post if `is_post`, or refuses and books nothing.
+    pub(crate) fn take(&self, wanted: Holdings, is_post: bool, now: u64) -> Result<(), Refusal> {
+        let mut books = self.books.lock();
+        let (quotas, after) = (books.quotas, books.held + wanted);
+        let checks = [
+            ("rooms", wanted.rooms, after.rooms, quotas.max_rooms),
+            ("members", wanted.members, after.members, quotas.max_members),
+            ("stored bytes", wanted.bytes, after.bytes, quotas.max_bytes),
+        ];
+        for (what, more, total, quota) in checks {
+            if more > 0 && quota.is_some_and(|quota| i128::from(total) > quota.into()) {
+                let detail = format!("this tenant's quota of {what} is used up; free some, or ask the hub's operator");
+                return Err(Refusal::new(Reason::QuotaExceeded, detail));
+            }
+        }
+        if let Some(rate) = quotas.post_rate.filter(|_| is_post) {
+            let too_fast = |wait| {
+                Refusal::new(Reason::RateLimited, "this tenant's rooms are too busy; wait and retry").retry_in(wait)
+            };
+            books.posts = books.posts.spend(Rate::per_second(rate), now).map_err(too_fast)?;
+        }
+        books.held = after;
+        Ok(())
+    }
+
+    /// Books a change that is not up to the quotas.
+    pub(crate) fn adjust(&self, change: Holdings) {
+        let mut books = self.books.lock();
+        books.held = books.held + change;
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.books.lock().is_deleted
+    }
+
+    pub(super) fn holdings(&self) -> Holdings {
+        self.books.lock().held
+    }
+
+    pub(super) fn is_rested(&self, now: u64) -> bool {
+        self.books.lock().posts.is_rested(now)
+    }
+
+    /// `None` when the tenant is gone or going.
+    pub(super) fn set_quotas(&self, quotas: Option<Quotas>) {
+        let mut books = self.books.lock();
+        (books.is_deleted, books.quotas) = (quotas.is_none(), quotas.unwrap_or_default());
+    }
+}
+
+impl Holdings {
+    pub(crate) fn of(rooms: u64, members: u64, bytes: u64) -> Self {
+        Self { rooms: rooms as i64, members: members as i64, bytes: bytes as i64 }
+    }
+}
+
+impl Add for Holdings {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { rooms: self.rooms + other.rooms, members: self.members + other.members, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Sub for Holdings {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { rooms: self.rooms - other.rooms, members: self.members - other.members, bytes: self.bytes - other.bytes }
+    }
+}
