@@ -1,10 +1,11 @@
 -- Runs on both stores: SQLite keeps a BYTEA as a blob. Times are epoch milliseconds unless a comment says otherwise.
 -- In TEXT, U+0000 is written \0 and a backslash is doubled, because Postgres cannot store U+0000.
 
--- One row: which master key this store's secrets are sealed under.
+-- One row: which master key this store's secrets are sealed under. Each sealed value refers to it, so a hub that still
+-- runs with a key that has been rotated away cannot store another.
 CREATE TABLE hub (
     singleton     BIGINT PRIMARY KEY CHECK (singleton = 1),
-    master_key_id TEXT NOT NULL
+    master_key_id TEXT NOT NULL UNIQUE
 );
 
 CREATE TABLE tenants (
@@ -23,7 +24,7 @@ CREATE TABLE rooms (
     room              BIGINT PRIMARY KEY, -- grows with the time of creation
     did               TEXT NOT NULL UNIQUE,
     tenant            TEXT NOT NULL REFERENCES tenants,
-    key_id            TEXT NOT NULL,
+    key_id            TEXT NOT NULL REFERENCES hub (master_key_id) DEFERRABLE INITIALLY DEFERRED,
     sealed_seed       BYTEA NOT NULL,
     created_at        BIGINT NOT NULL,
     lifetime          TEXT NOT NULL,
@@ -83,7 +84,7 @@ CREATE TABLE requests (
     name         TEXT NOT NULL,
     at           BIGINT NOT NULL,
     context_id   TEXT,
-    key_id       TEXT NOT NULL,
+    key_id       TEXT NOT NULL REFERENCES hub (master_key_id) DEFERRABLE INITIALLY DEFERRED,
     sealed_route BYTEA,
     PRIMARY KEY (room, did)
 );
@@ -113,7 +114,7 @@ CREATE TABLE sanctions (
 CREATE TABLE routes (
     room         BIGINT NOT NULL,
     did          TEXT NOT NULL,
-    key_id       TEXT NOT NULL,
+    key_id       TEXT NOT NULL REFERENCES hub (master_key_id) DEFERRABLE INITIALLY DEFERRED,
     sealed_route BYTEA NOT NULL,
     joined_seq   BIGINT NOT NULL,
     context_id   TEXT,
