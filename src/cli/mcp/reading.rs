@@ -1,0 +1,145 @@
+//! `read` and `wait`.
+
+use std::fmt::Write as _;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use futures_util::StreamExt as _;
+use futures_util::future::select_ok;
+use roomhub_client::{Content, Cursor, Error, Update, Verified};
+use tokio::time::{Instant, timeout_at};
+
+use super::Server;
+use super::actions::Place;
+use super::tools::{ReadArgs, Shown, WaitArgs};
+use crate::cli::log::farewell;
+
+const USUAL_WAIT_SECONDS: u64 = 40;
+/// Leaves time to fetch what ended the wait.
+const MAX_WAIT_SECONDS: u64 = 45;
+/// About as many short posts as fit in a result.
+const MAX_ENTRIES: NonZeroU32 = NonZeroU32::new(300).expect("it is not zero");
+
+impl Server {
+    pub(super) async fn read_entries(&self, ReadArgs { room, after, limit, rest }: ReadArgs) -> Result<Shown> {
+        let place = self.place(&room)?;
+        let limit = limit.map_or(MAX_ENTRIES, |limit| limit.min(MAX_ENTRIES));
+        match (after, rest.filter(|bytes| *bytes > 0)) {
+            (None, None) => self.unread(&place, limit).await,
+            (None, Some(_)) => bail!("`rest` goes with `after`, which is one less than the post's `seq`"),
+            (Some(after), Some(bytes)) => Ok(self.rest_of_post(&place, after, bytes).await?.into()),
+            (Some(after), None) => {
+                let mut cursor = Cursor::after(after);
+                let (text, left) = self.show(&place, &mut cursor, limit).await?;
+                let more = format!("{left} more to come: `read` with `after` {}.", cursor.seq());
+                Ok((text + if left == 0 { "That is the end of the log." } else { &more }).into())
+            }
+        }
+    }
+
+    async fn unread(&self, place: &Place, limit: NonZeroU32) -> Result<Shown> {
+        let mut handover = self.handovers.begin(place.room.address().did).await?;
+        let (text, left) = self.show(place, &mut handover.to, limit).await?;
+        let more = format!("{left} more unread: call `read` again.");
+        Ok(Shown { text: text + if left == 0 { "Nothing more is unread." } else { &more }, handover: Some(handover) })
+    }
+
+    /// The entries after `cursor` that fit in a result, and how many more the log has. Only those shown are passed.
+    async fn show(&self, place: &Place, cursor: &mut Cursor, limit: NonZeroU32) -> Result<(String, u64)> {
+        let mut notes = String::new();
+        let entries = loop {
+            match place.room.read(&mut cursor.clone(), Some(limit), None).await {
+                Ok(entries) => break entries,
+                Err(error) => notes = format!("The entries before {} have been pruned.\n", pass_pruned(cursor, error)?),
+            }
+        };
+        if entries.is_empty() {
+            return Ok((notes, 0));
+        }
+        let (roster, end) = tokio::try_join!(place.room.roster(), place.room.end())?;
+        let (text, shown) = self.prompt(place, &roster).earliest(&entries);
+        entries[..shown].iter().for_each(|entry| cursor.advance(entry));
+        Ok((notes + &text + cut_note(&text), end.saturating_sub(cursor.seq())))
+    }
+
+    async fn rest_of_post(&self, place: &Place, after: u64, bytes: usize) -> Result<String> {
+        let mut cursor = Cursor::after(after);
+        let read = place.room.read(&mut cursor, Some(NonZeroU32::MIN), None);
+        let (mut entries, roster) = tokio::try_join!(read, place.room.roster())?;
+        let Some(Verified { content: Content::Post { post, .. }, .. }) = entries.first_mut() else {
+            bail!("the entry after {after} is no post that you can read");
+        };
+        post.text.drain(..post.text.floor_char_boundary(post.text.len().saturating_sub(bytes)));
+        let (text, _) = self.prompt(place, &roster).earliest(&entries);
+        Ok(format!("{text}{}", cut_note(&text)))
+    }
+
+    pub(super) async fn wait_for_post(&self, WaitArgs { room, mention, seconds }: WaitArgs) -> Result<Shown> {
+        let (places, mention) = (self.places(&room)?, mention.unwrap_or(false));
+        let seconds = seconds.unwrap_or(USUAL_WAIT_SECONDS).clamp(1, MAX_WAIT_SECONDS);
+        let deadline = Instant::now() + Duration::from_secs(seconds);
+        // A room that is closed, or whose hub is down, fails the call only if every room does.
+        let watching = select_ok(places.iter().map(|place| Box::pin(self.watch(place, mention, deadline))));
+        // The other watches are dropped at once: one of them could be holding its room's turn.
+        let first = async { watching.await.map(|(found, _others)| found) };
+        let found = self.handovers.client_gone.run_until_cancelled(first).await.context("the client has gone")?;
+        let Some((place, seq)) = found? else {
+            let what = if mention { "mentioned you" } else { "posted" };
+            return Ok(format!("Nobody has {what} in {seconds} s. Call `wait` again to go on waiting.").into());
+        };
+
+        let mut shown = self.unread(place, MAX_ENTRIES).await?;
+        if shown.handover.as_ref().is_some_and(|handover| handover.to.seq() < seq) {
+            write!(shown.text, " The post that you waited for is among them: it has seq {seq}.")?;
+        }
+        if places.len() > 1 {
+            write!(shown.text, " This is the room {}", place.room.address())?;
+        }
+        Ok(shown)
+    }
+
+    /// The first unread post that ends a wait, or `None` at `deadline`. No cursor is moved.
+    async fn watch<'a>(&self, place: &'a Place, mention: bool, deadline: Instant) -> Result<Option<(&'a Place, u64)>> {
+        let (me, address) = (self.client.did(), place.room.address());
+        // Beginning waits for the previous call's cursor to be saved.
+        let mut cursor = self.handovers.begin(address.did).await?.to;
+        let mut updates = place.room.follow(Some(cursor.clone()));
+        let mut outage = Some(anyhow!("{} has not answered; check that the hub is running", address.hub));
+        while let Ok(Some(update)) = timeout_at(deadline, updates.next()).await {
+            match update {
+                Ok(Update::Entry(entry)) => {
+                    let is_news = entry.post().is_some_and(|post| post.from != me) && (!mention || entry.mentions(me));
+                    if is_news {
+                        return Ok(Some((place, entry.seq)));
+                    }
+                    cursor.advance(&entry);
+                }
+                Ok(Update::Connected) => outage = None,
+                Ok(Update::Reconnecting { cause, .. }) => outage = Some(cause.into()),
+                Ok(Update::Ended(reason)) => bail!("{} There is nothing more to wait for.", farewell(reason)),
+                Err(error) => {
+                    pass_pruned(&mut cursor, error)?;
+                    updates = place.room.follow(Some(cursor.clone()));
+                }
+            }
+            // A backlog is always ready, so the timeout alone would not end it.
+            if Instant::now() >= deadline {
+                break;
+            }
+        }
+        outage.map_or(Ok(None), Err)
+    }
+}
+
+fn pass_pruned(cursor: &mut Cursor, error: Error) -> Result<u64, Error> {
+    cursor.pass_pruned(&error).ok_or(error)
+}
+
+/// Within a member's text the quotes would be escaped, so only the prompt's own field matches.
+fn cut_note(text: &str) -> &'static str {
+    match text.contains(r#","bytes_cut":"#) {
+        true => "A post was cut. For more of it, `read` with `after` one less than its seq and `rest` its bytes_cut.\n",
+        false => "",
+    }
+}
