@@ -150,7 +150,7 @@ async fn earliest_members(room: &Room) -> Vec<MemberInfo> {
     room.perform::<List<MemberInfo>>(&first_part).await.map(|list| list.items).unwrap_or_default()
 }
 
-fn farewell(reason: EndReason) -> &'static str {
+pub(super) fn farewell(reason: EndReason) -> &'static str {
     match reason {
         EndReason::Removed => "You were removed from the room.",
         EndReason::Left => "You left the room.",

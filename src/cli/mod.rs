@@ -1,10 +1,12 @@
 //! The command line: the hub itself, a member's verbs and an operator's.
 
 mod admin;
+mod agent;
 mod args;
 mod compose;
 mod home;
 mod log;
+mod mcp;
 mod member;
 mod moderation;
 mod output;
@@ -63,9 +65,19 @@ enum Command {
     Maintenance(admin::Maintenance),
     #[command(flatten)]
     Member(member::Verb),
+    /// Let an MCP client, such as Claude Code or Cursor, take part in rooms; needs --as
+    Mcp,
+    /// Answer in a room with a program or an A2A agent; needs --as
+    Agent(agent::AgentArgs),
 }
 
 impl Options {
+    /// Keeps an agent from acting with its person's key.
+    fn require_persona(&self, verb: &str) -> Result<()> {
+        anyhow::ensure!(self.persona.is_some(), "an agent needs a key of its own: use `roomhub {verb} --as NAME`");
+        Ok(())
+    }
+
     fn timing(&self) -> Timing {
         Timing { retry_for: Duration::from_secs(self.retry_seconds), ..Timing::default() }
     }
@@ -79,6 +91,8 @@ pub(crate) fn run(Cli { command, options }: Cli) -> ExitCode {
         Command::Keygen => keygen(output),
         Command::Admin(args) => block_on(admin::run(args, output)),
         Command::Maintenance(verb) => block_on(verb.run(output)),
+        Command::Mcp => block_on(mcp::run(options, output)),
+        Command::Agent(args) => block_on(agent::run(args, &options, output)),
         Command::Member(verb) => block_on(member::run(verb, &options, output)),
     };
     match result {
