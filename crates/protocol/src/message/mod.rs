@@ -8,6 +8,7 @@ pub mod refusal;
 pub mod reply;
 pub mod rpc;
 pub mod session;
+pub mod verdict;
 
 pub use envelope::Envelope;
 pub use incoming::{Incoming, Limits};
