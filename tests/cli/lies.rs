@@ -1,7 +1,7 @@
 //! The client against a hub that misreports.
 
 use futures_util::StreamExt as _;
-use roomhub_client::{Breach, Client, Cursor, Error, NewPost, Update};
+use roomhub_client::{Breach, Client, Cursor, Error, Heads, NewPost, Update};
 use roomhub_protocol::message::session;
 use roomhub_protocol::room::entry::{By, Draft, Event, PostError};
 use roomhub_protocol::room::invite::{self, InviteCard};
@@ -14,6 +14,7 @@ use tokio::join;
 
 use crate::mock::{MockRoom, PATIENT, PROBING, accept, refuse};
 use crate::support::{merged, now, within_deadline};
+use crate::terminal::Terminal;
 
 #[track_caller]
 fn breach<T: std::fmt::Debug>(result: Result<T, Error>) -> Breach {
@@ -46,7 +47,6 @@ fn false_pages(mock: &MockRoom, log: &[Slot]) -> Vec<(Page, Breach)> {
         (mock.page(log, 2), Breach::OutOfSequence { expected: 1, got: 2 }),
         (mock.page(&with_a_strangers_join, 2), Breach::OutOfSequence { expected: 1, got: 2 }),
         (mock.page(log, 0), Breach::OutOfSequence { expected: 1, got: 0 }),
-        (mock.page(&edited(log, "\"one\"", "\"1\""), 1), Breach::Forked(1)),
     ]
 }
 
@@ -63,8 +63,58 @@ async fn a_read_catches_each_false_page_and_keeps_its_cursor() {
     let rest = mock.page(&log, 1);
     let entries = join!(room.read(&mut cursor, None, None), mock.answer(rest)).0.unwrap();
     assert_eq!(entries.iter().map(|entry| &entry.post().unwrap().text).collect::<Vec<_>>(), ["two", "three"]);
-    let rolled_back = async { refuse(mock.next().await, Refusal::new(Reason::CursorAhead, "ahead")).await };
-    assert_eq!(breach(join!(room.read(&mut cursor, None, None), rolled_back).0), Breach::RolledBack(3));
+}
+
+#[tokio::test]
+async fn a_fork_is_reported_with_two_signed_heads_for_one_entry() {
+    let mut mock = MockRoom::new();
+    let (room, log, rival) = (mock.member(PATIENT), mock.log(&["one", "two"]), mock.log(&["1", "2", "3"]));
+    let (mut cursor, seen) = (Cursor::default(), mock.page(&log, 0));
+    join!(room.read(&mut cursor, None, None), mock.answer(&seen)).0.unwrap();
+    let (next, asked_for) = (mock.page(&rival, 2), mock.page(&rival[..2], 1));
+    let heads = Heads { room: mock.key.did(), earlier: seen.head, later: Some(asked_for.head.clone()) };
+    assert!(heads.prove_fork() && !Heads { later: Some(next.head.clone()), ..heads.clone() }.prove_fork());
+
+    let mut following = room.follow(Some(cursor.clone())).skip(1);
+    let forking = async {
+        mock.subscriber(2).await.notify(session::PAGE, &next).await;
+        mock.answer(&asked_for).await;
+    };
+    assert_eq!(breach(join!(following.next(), forking).0.unwrap()), Breach::Forked(heads.clone().into()));
+    let forking = async { (mock.answer(&next).await, mock.answer(&asked_for).await) };
+    assert_eq!(breach(join!(room.read(&mut cursor, None, None), forking).0), Breach::Forked(heads.into()));
+}
+
+#[tokio::test]
+async fn a_reader_who_stopped_inside_a_page_holds_the_hub_to_its_head() {
+    let mut mock = MockRoom::new();
+    let (room, log, mut cursor) = (mock.member(PATIENT), mock.log(&["one", "two"]), Cursor::default());
+    let seen = mock.page(&log, 0);
+    cursor.advance(&cursor.verify(&seen, mock.key.did(), None).unwrap()[0]);
+    let rival = mock.page(&[log[0].clone(), mock.log(&["1", "2"]).remove(1)], 1);
+    let (shorter, did) = (mock.page(&log[..1], 1), mock.key.did());
+    let heads = |page: &Page| Heads { room: did, earlier: seen.head.clone(), later: Some(page.head.clone()) }.into();
+    assert_eq!(breach(join!(room.read(&mut cursor, None, None), mock.answer(&rival)).0), Breach::Forked(heads(&rival)));
+    let rolled_back = join!(room.read(&mut cursor, None, None), mock.answer(&shorter)).0;
+    assert_eq!(breach(rolled_back), Breach::RolledBack(heads(&shorter)));
+}
+
+#[tokio::test]
+async fn the_command_line_shows_both_heads_of_a_rollback() {
+    let (terminal, mut mock) = (Terminal::new(), MockRoom::new());
+    let (log, url) = (mock.log(&["one", "two"]), mock.url());
+    let (seen, left) = (mock.page(&log, 0), mock.page(&log[..1], 0));
+    let read = ["read", &url, "--json", "--limit", "2"];
+    assert_eq!(join!(terminal.run(&read), mock.answer(&seen)).0.code, Some(0));
+
+    let rolling_back = async {
+        refuse(mock.next().await, Refusal::new(Reason::CursorAhead, "ahead").with("last_seq", 1)).await;
+        mock.answer(&left).await;
+    };
+    let ran = join!(terminal.run(&read), rolling_back).0;
+    let error = serde_json::from_str::<Value>(&ran.stderr).unwrap()["error"].take();
+    assert_eq!((ran.code, &error["kind"]), (Some(6), &json!("untrusted")));
+    assert_eq!(error["heads"], json!({"room": mock.key.did(), "earlier": seen.head, "later": left.head}));
 }
 
 #[tokio::test]
@@ -82,6 +132,36 @@ async fn a_follower_catches_each_false_page_also_after_reconnecting() {
         assert_eq!(breach(updates.pop().unwrap()), expected);
         assert_eq!(updates.iter().filter(|update| matches!(update, Ok(Update::Entry(_)))).count(), 1);
     }
+}
+
+#[tokio::test]
+async fn catching_up_reports_a_false_page_of_its_subscription_and_does_without_one() {
+    let mut mock = MockRoom::new();
+    let (room, log) = (mock.member(PATIENT), mock.log(&["one", "two", "three", "four"]));
+    let pages: Vec<_> = (0..4).map(|after| mock.page(&log[..=after], after)).collect();
+    let lying = async {
+        mock.answer(&pages[0]).await;
+        mock.answer(&pages[1]).await;
+        let _asked_for_the_end = mock.subscriber_at(None, 4).await;
+        let mut subscriber = mock.subscriber(2).await;
+        subscriber.notify(session::PAGE, &pages[2]).await;
+        subscriber.notify(session::PAGE, mock.page(&edited(&log, "\"four\"", "\"4\""), 3)).await;
+    };
+    let mut batches = join!(room.catch_up(Cursor::default()).collect::<Vec<_>>(), lying).0;
+    assert_eq!(breach(batches.pop().unwrap()), Breach::Post { seq: 4, problem: PostError::BadSignature });
+    assert_eq!(batches.into_iter().flat_map(Result::unwrap).count(), 3);
+
+    let without_websockets = async {
+        for (page, number) in pages.iter().zip(1..) {
+            mock.answer(page).await;
+            if number % 2 == 0 {
+                mock.next().await.respond(502, &[], "").await;
+            }
+        }
+        mock.answer(mock.page(&log, 4)).await;
+    };
+    let batches = join!(room.catch_up(Cursor::default()).collect::<Vec<_>>(), without_websockets).0;
+    assert_eq!(batches.into_iter().flat_map(Result::unwrap).count(), 4);
 }
 
 #[tokio::test]

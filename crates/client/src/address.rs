@@ -11,7 +11,8 @@ use crate::Error;
 
 const HUB: &str = "a hub's address, such as https://hub.example";
 const ROOM: &str = "a room's URL, such as https://hub.example/rooms/z6Mk…";
-const LINK: &str = "an invite link (https://hub.example/i/…) or a room's URL (https://hub.example/rooms/z6Mk…)";
+const LINK: &str = "an invite link (https://hub.example/i/…) or a room's URL (https://hub.example/rooms/z6Mk…); \
+    copy the whole link, or ask a room's admin for one";
 
 /// A hub's scheme, host and port, in lower case and without a default port: what a login signs.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

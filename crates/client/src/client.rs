@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use reqwest::Method;
+use reqwest::header::DATE;
+use roomhub_protocol::message::CLOCK_WINDOW_SECONDS;
 use roomhub_protocol::room::op::{Join, Paging};
 use roomhub_protocol::room::outcome::{Joined, List};
 use roomhub_protocol::{Did, Identity};
@@ -89,7 +91,20 @@ impl Client {
         body.map(|body| decode(hub, &body)).transpose()
     }
 
-    fn http(&self, hub: &Origin) -> Result<Http, Error> {
+    /// The error for a clock that disagrees with that of `hub`, which dates every answer.
+    pub(crate) async fn clock_off(&self, hub: &Origin) -> Error {
+        let theirs = async {
+            let http = self.http(hub).ok()?;
+            let response = http.send(http.request(Method::HEAD, "/").timeout(self.timing.answer_within)).await.ok()?;
+            httpdate::parse_http_date(response.headers().get(DATE)?.to_str().ok()?).ok()
+        };
+        let ahead_seconds = theirs.await.map(|theirs| now() - epoch_seconds(theirs));
+        // A proxy may have dated the answer by a clock of its own.
+        let ahead_seconds = ahead_seconds.filter(|ahead| ahead.unsigned_abs() >= CLOCK_WINDOW_SECONDS / 2);
+        Error::ClockOff { hub: hub.clone(), ahead_seconds }
+    }
+
+    pub(crate) fn http(&self, hub: &Origin) -> Result<Http, Error> {
         let mut hubs = self.hubs.lock().unwrap_or_else(PoisonError::into_inner);
         if !hubs.contains_key(hub) {
             hubs.insert(hub.clone(), Http::new(hub.clone())?);
@@ -121,5 +136,9 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(hub: &Origin, json: &'a (impl AsRef
 
 /// Epoch seconds.
 pub(crate) fn now() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64)
+    epoch_seconds(SystemTime::now())
+}
+
+fn epoch_seconds(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64)
 }

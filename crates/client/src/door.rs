@@ -39,7 +39,11 @@ impl Client {
                 name: card.name,
                 invite: Some(card.nonce),
             }),
-            Err(RecordError::Expired) => Err(Error::InviteGone),
+            // A hub does not serve a card that has expired by its own clock.
+            Err(RecordError::Expired) => Err(match self.clock_off(hub).await {
+                error @ Error::ClockOff { ahead_seconds: Some(_), .. } => error,
+                _ => Error::InviteGone,
+            }),
             _ => Err(Breach::Card.into()),
         }
     }

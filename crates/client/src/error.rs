@@ -6,7 +6,7 @@ use roomhub_protocol::room::entry::PostError;
 use roomhub_protocol::room::page::PageError;
 use roomhub_protocol::{Reason, Refusal};
 
-use crate::Origin;
+use crate::{Heads, Origin};
 
 /// Why a call failed. A message may quote the hub, so escape it before it reaches a terminal.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +27,18 @@ pub enum Error {
         dialled: Origin,
         /// Where it points.
         named: Origin,
+    },
+    /// The hub takes nothing that is signed at a time so far from its own.
+    #[error(
+        "this machine's clock is {} that of {hub}; set it right (turn on network time) and try again, or tell the \
+         hub's operator if it is right",
+        difference(*ahead_seconds)
+    )]
+    ClockOff {
+        /// Whose clock it was compared with.
+        hub: Origin,
+        /// By how much this one is ahead, if that could be learnt. Negative when it is behind.
+        ahead_seconds: Option<i64>,
     },
     /// A post's text has the shape that rooms keep for operations.
     #[error("the text has the form of a room operation and cannot be posted; put a word or a quote before it")]
@@ -109,11 +121,11 @@ pub enum Breach {
         got: u64,
     },
     /// The chain is not the one that was read before.
-    #[error("the log up to entry {0} is no longer the one that was read")]
-    Forked(u64),
+    #[error("the log up to entry {} is no longer the one that was read", .0.earlier.seq)]
+    Forked(Box<Heads>),
     /// The log ends before an entry that was read from it.
-    #[error("the log no longer reaches entry {0}, which was read from it")]
-    RolledBack(u64),
+    #[error("the log no longer reaches entry {}, which was read from it", .0.earlier.seq)]
+    RolledBack(Box<Heads>),
     /// An entry is erased, and the log ends without a `redacted` entry that names it.
     #[error("entry {0} is hidden, and no redaction explains it")]
     Hidden(u64),
@@ -124,12 +136,21 @@ impl Error {
     pub fn reason(&self) -> Option<Reason> {
         match self {
             Self::Refused(refusal) => Some(refusal.reason),
+            Self::ClockOff { .. } => Some(Reason::Stale),
+            _ => None,
+        }
+    }
+
+    /// The signed heads that show it, if this is a fork or a rollback.
+    pub fn heads(&self) -> Option<&Heads> {
+        match self {
+            Self::Untrusted(Breach::Forked(heads) | Breach::RolledBack(heads)) => Some(heads),
             _ => None,
         }
     }
 
     /// The least time to wait before trying again, if trying again can help.
-    pub(crate) fn retry_after(&self) -> Option<Duration> {
+    pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Unreachable { .. } | Self::Interrupted { .. } => Some(Duration::ZERO),
             Self::Refused(refusal) => refusal.retry_after(),
@@ -158,6 +179,17 @@ impl Error {
     pub(crate) fn interrupted(hub: &Origin, cause: impl ToString) -> Self {
         Self::Interrupted { hub: hub.clone(), cause: cause.to_string() }
     }
+}
+
+fn difference(ahead_seconds: Option<i64>) -> String {
+    let Some(ahead) = ahead_seconds else { return "too far from".into() };
+    let minutes = (ahead.unsigned_abs() + 30) / 60;
+    let amount = match minutes {
+        ..120 => format!("{minutes} minutes"),
+        120..2880 => format!("{} hours", (minutes + 30) / 60),
+        _ => format!("{} days", (minutes + 720) / 1440),
+    };
+    format!("about {amount} {}", if ahead > 0 { "ahead of" } else { "behind" })
 }
 
 impl From<Refusal> for Error {

@@ -2,7 +2,7 @@
 
 use roomhub_protocol::room::entry::{Event, Post};
 use roomhub_protocol::room::outcome::MemberInfo;
-use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::room::page::{Hash, Head};
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Did, Identity};
 
@@ -28,5 +28,6 @@ pub(crate) fn post(seq: u64, from: Did, NewPost { message_id, text, meta }: NewP
 }
 
 fn entry(seq: u64, content: Content) -> Verified {
-    Verified { seq, hash: Hash::of(""), at: Some(0), line: None, content }
+    let head = Head { seq, hash: Hash::of(""), sig: String::new() };
+    Verified { seq, hash: head.hash, at: Some(0), line: None, content, head: head.into() }
 }

@@ -1,6 +1,8 @@
 //! A room's log as a stream that outlives connections.
 
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt as _};
@@ -10,7 +12,12 @@ use tokio::time::{sleep, timeout};
 use crate::client::decode;
 use crate::retry::{self, Backoff};
 use crate::socket::{Heard, Socket};
-use crate::{Cursor, Error, Room, Verified};
+use crate::verified::SoundPage;
+use crate::{Cursor, Error, Room, RoomAddress, Verified};
+
+/// Enough to keep every core verifying while the caller deals with the page before.
+static PAGES_AT_ONCE: LazyLock<usize> =
+    LazyLock::new(|| (4 * std::thread::available_parallelism().map_or(1, NonZeroUsize::get)).min(32));
 
 /// What a follower learns.
 #[derive(Debug)]
@@ -33,9 +40,17 @@ pub enum Update {
 
 enum State {
     Starting,
-    Live(Box<Socket>),
+    Live(BoxStream<'static, Result<News, Error>>),
     Waiting(Duration),
     Over,
+}
+
+/// What a subscription brings.
+enum News {
+    Page(SoundPage),
+    Ended(Ended),
+    /// The hub has nothing to say.
+    Quiet,
 }
 
 struct Follower {
@@ -61,7 +76,14 @@ impl Room {
             state: State::Starting,
             backoff: Backoff::default(),
         };
-        stream::unfold(follower, |mut follower| async { Some((follower.next().await?, follower)) }).fuse().boxed()
+        let step = |mut follower: Follower| async {
+            let update = match (follower.next().await?, &follower.cursor) {
+                (Err(error), Some(cursor)) => Err(follower.room.with_heads(cursor, error).await),
+                (update, _) => update,
+            };
+            Some((update, follower))
+        };
+        stream::unfold(follower, step).fuse().boxed()
     }
 
     /// The number of the log's last entry, on the hub's word.
@@ -86,7 +108,7 @@ impl Follower {
                     sleep(wait).await;
                     subscribe(&self.room, &self.cursor).await.map(|subscription| Some(self.connected(subscription)))
                 }
-                State::Live(socket) => self.listen(socket).await,
+                State::Live(news) => self.listen(news).await,
             };
             match step {
                 Ok(None) => {}
@@ -99,7 +121,7 @@ impl Follower {
     fn connected(&mut self, (socket, subscribed): (Socket, Subscribed)) -> Update {
         // A cursor of our own is not moved on the hub's word: the first page has to account for any jump.
         self.cursor.get_or_insert(Cursor::after(subscribed.after));
-        self.state = State::Live(socket.into());
+        self.state = State::Live(news(socket, self.room.address.clone()));
         Update::Connected
     }
 
@@ -110,30 +132,42 @@ impl Follower {
         Ok(Update::Reconnecting { cause, wait })
     }
 
-    async fn listen(&mut self, mut socket: Box<Socket>) -> Result<Option<Update>, Error> {
-        let heard = socket.listen().await?;
+    async fn listen(&mut self, mut news: BoxStream<'static, Result<News, Error>>) -> Result<Option<Update>, Error> {
+        let next = news.next().await.ok_or_else(|| Error::interrupted(&self.room.address.hub, "closed"))??;
         self.backoff = Backoff::default();
-        let (hub, cursor) = (&self.room.address.hub, self.cursor.get_or_insert_default());
-        match heard {
-            Heard::Notification { method, params } if method == session::PAGE => {
-                let entries =
-                    cursor.verify(&decode(hub, params.get())?, self.room.address.did, Some(self.room.client.did()))?;
+        let cursor = self.cursor.get_or_insert_default();
+        match next {
+            News::Page(page) => {
+                let entries = cursor.accept(page, Some(self.room.me()))?;
                 entries.iter().for_each(|entry| cursor.advance(entry));
                 self.ready.extend(entries);
             }
-            Heard::Notification { method, params } if method == session::ENDED => {
-                return match decode(hub, params.get())? {
-                    Ended { first_seq: Some(first_seq), .. } => Err(Error::Pruned { first_seq }),
-                    Ended { reason, .. } => {
-                        check_for_hidden_posts(&self.room, cursor).await.map(|()| Some(Update::Ended(reason)))
-                    }
-                };
+            News::Ended(Ended { first_seq: Some(first_seq), .. }) => return Err(Error::Pruned { first_seq }),
+            News::Ended(Ended { reason, .. }) => {
+                return check_for_hidden_posts(&self.room, cursor).await.map(|()| Some(Update::Ended(reason)));
             }
-            Heard::Heartbeat => check_for_hidden_posts(&self.room, cursor).await?,
-            Heard::Notification { .. } => {}
+            News::Quiet => check_for_hidden_posts(&self.room, cursor).await?,
         }
-        self.state = State::Live(socket);
+        self.state = State::Live(news);
         Ok(None)
+    }
+}
+
+/// What `socket` brings, in order, with the next pages being verified meanwhile.
+fn news(socket: Socket, address: RoomAddress) -> BoxStream<'static, Result<News, Error>> {
+    let heard = stream::try_unfold(socket, |mut socket| async { Ok(Some((socket.listen().await?, socket))) });
+    heard.map(move |heard| understand(heard, address.clone())).buffered(*PAGES_AT_ONCE).boxed()
+}
+
+async fn understand(heard: Result<Heard, Error>, address: RoomAddress) -> Result<News, Error> {
+    match heard? {
+        Heard::Notification { method, params } if method == session::PAGE => {
+            SoundPage::read(Box::<str>::from(params).into(), address).await.map(News::Page)
+        }
+        Heard::Notification { method, params } if method == session::ENDED => {
+            decode(&address.hub, params.get()).map(News::Ended)
+        }
+        _ => Ok(News::Quiet),
     }
 }
 
@@ -156,6 +190,5 @@ async fn subscribe(room: &Room, cursor: &Option<Cursor>) -> Result<(Socket, Subs
         Ok((socket, subscribed))
     };
     let in_time = timeout(room.client.timing.answer_within, handshake).await;
-    let subscription = in_time.map_err(|_| Error::interrupted(&room.address.hub, "no answer to the login"))?;
-    subscription.map_err(|error| cursor.clone().unwrap_or_default().interpret(error))
+    in_time.map_err(|_| Error::interrupted(&room.address.hub, "no answer to the login"))?
 }

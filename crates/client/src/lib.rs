@@ -4,6 +4,14 @@
 //! verified before a caller sees them. Nothing is kept on disk. The caller stores the key, each [`RoomAddress`] and
 //! each [`Cursor`].
 //!
+//! | To | Use |
+//! |---|---|
+//! | Join, post and moderate | [`Client`], [`Room`], [`NewPost`] |
+//! | Read to the end, or follow live | [`Room::catch_up`], [`Room::follow`], [`Cursor`] |
+//! | Turn names into DIDs and back | [`Roster`] |
+//! | Show a room to a model | [`Prompt`] |
+//! | Talk without a hub | [`Group`], [`Client::post_to_group`], [`Inbox`] |
+//!
 //! ```no_run
 //! use futures_util::TryStreamExt as _;
 //! use roomhub_client::protocol::Identity;
@@ -28,6 +36,7 @@
 //! ```
 
 mod address;
+mod catch_up;
 mod client;
 mod cursor;
 mod door;
@@ -35,6 +44,8 @@ mod error;
 #[cfg(test)]
 mod fixtures;
 mod follow;
+mod group;
+mod heads;
 pub mod http;
 mod operations;
 mod post;
@@ -43,16 +54,20 @@ mod retry;
 mod room;
 mod roster;
 mod socket;
+mod verified;
 
 pub use address::{Origin, RoomAddress};
 pub use client::{Client, PublicRoom, whole_list};
-pub use cursor::{Content, Cursor, Verified};
+pub use cursor::Cursor;
 pub use door::Door;
 pub use error::{Breach, Error};
 pub use follow::Update;
+pub use group::{Group, Inbox, Miss, Peer, Receipt, Report};
+pub use heads::Heads;
 pub use post::NewPost;
 pub use prompt::Prompt;
 pub use retry::Timing;
 pub use room::Room;
 pub use roomhub_protocol as protocol;
 pub use roster::{Mentions, NameError, Roster};
+pub use verified::{Content, Verified};

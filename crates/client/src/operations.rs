@@ -5,13 +5,13 @@ use std::num::{NonZeroU32, NonZeroU64};
 use roomhub_protocol::room::entry::Post;
 use roomhub_protocol::room::op::{Join, NewInvite, Op, Paging, Profile, Read};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, Joined, Logged, MemberInfo, RequestInfo, Routed};
-use roomhub_protocol::room::page::Page;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::route::{Route, RouteStatus};
 use roomhub_protocol::room::settings::Changes;
 use roomhub_protocol::{Did, Reason};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::verified::SoundPage;
 use crate::{Cursor, Error, Room, Verified, whole_list};
 
 impl Room {
@@ -34,8 +34,14 @@ impl Room {
         wait: Option<u32>,
     ) -> Result<Vec<Verified>, Error> {
         let read = Op::Read(Read { after: cursor.seq(), limit, wait });
-        let page: Page = self.perform(&read).await.map_err(|error| cursor.interpret(error))?;
-        let entries = cursor.verify(&page, self.address.did, Some(self.client.did()))?;
+        let accepted = async {
+            let json = self.ask(&read).await?;
+            Ok(cursor.accept(SoundPage::read(json, self.address.clone()).await?, Some(self.me()))?)
+        };
+        let entries = match accepted.await {
+            Ok(entries) => entries,
+            Err(error) => return Err(self.with_heads(cursor, error).await),
+        };
         if entries.is_empty() {
             cursor.verify_end()?;
         }

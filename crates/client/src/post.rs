@@ -1,8 +1,12 @@
 //! A post before it is signed.
 
-use roomhub_protocol::Did;
 use roomhub_protocol::keys::random_hex;
+use roomhub_protocol::message::MAX_TEXT_BYTES;
 use roomhub_protocol::message::meta::Meta;
+use roomhub_protocol::room::op::Op;
+use roomhub_protocol::{Did, Reason, Refusal};
+
+use crate::Error;
 
 /// What to post. Sending the same one again within ten minutes posts nothing new, and gives the first outcome.
 #[derive(Debug, Clone)]
@@ -37,6 +41,17 @@ impl NewPost {
     #[must_use]
     pub fn auto(self) -> Self {
         Self { meta: self.meta.with("auto", true), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        // A caller who picks ids and repeats a stranger's words could otherwise be talked into an operation.
+        if Op::from_text(&self.text, &self.message_id).is_some() {
+            return Err(Error::TextIsOperation);
+        }
+        if self.text.len() > MAX_TEXT_BYTES {
+            return Err(Refusal::new(Reason::TooLarge, format!("keep the text to {MAX_TEXT_BYTES} bytes")).into());
+        }
+        Ok(())
     }
 }
 

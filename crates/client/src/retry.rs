@@ -60,10 +60,15 @@ impl Attempts {
 
     /// Waits until the next attempt is due, or gives `error` back if there is to be none.
     pub(crate) async fn pause_after(&mut self, error: Error) -> Result<(), Error> {
+        if self.pause(error.retry_after()).await { Ok(()) } else { Err(error) }
+    }
+
+    /// Waits at least `least`, and says whether there is to be another attempt. Without `least` there is none.
+    pub(crate) async fn pause(&mut self, least: Option<Duration>) -> bool {
         let left = self.deadline.saturating_duration_since(Instant::now());
-        let Some(least) = error.retry_after().filter(|least| *least < left) else { return Err(error) };
+        let Some(least) = least.filter(|least| *least < left) else { return false };
         sleep(self.backoff.next_wait().clamp(least, left)).await;
-        Ok(())
+        true
     }
 }
 

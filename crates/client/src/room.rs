@@ -9,7 +9,7 @@ use roomhub_protocol::message::rpc::{self, Dialect, Frame, Wrapped};
 use roomhub_protocol::message::{Envelope, MAX_BODY_BYTES, Outgoing, reply};
 use roomhub_protocol::room::op::{Op, Read};
 use roomhub_protocol::room::outcome::Posted;
-use roomhub_protocol::{Reason, Refusal, room};
+use roomhub_protocol::{Did, Reason, Refusal, room};
 use serde::de::DeserializeOwned;
 
 use crate::client::{decode, now};
@@ -32,12 +32,21 @@ impl Room {
         &self.address
     }
 
+    /// Who the handle acts as.
+    pub fn me(&self) -> Did {
+        self.client.did()
+    }
+
+    /// For what is worth one attempt.
+    pub(crate) fn without_retries(&self) -> Self {
+        let mut room = self.clone();
+        room.client.timing.retry_for = Duration::ZERO;
+        room
+    }
+
     /// Posts once, however many attempts it takes. Success means that the post is stored.
     pub async fn post(&self, post: &NewPost) -> Result<Posted, Error> {
-        // A caller who picks ids and repeats a stranger's words could otherwise be talked into an operation.
-        if Op::from_text(&post.text, &post.message_id).is_some() {
-            return Err(Error::TextIsOperation);
-        }
+        post.check()?;
         decode(&self.address.hub, &self.send_once(&post.message_id, &post.text, &post.meta).await?)
     }
 
@@ -45,9 +54,8 @@ impl Room {
     /// and [`Room::read`] also verifies its page.
     pub async fn perform<T: DeserializeOwned>(&self, op: &Op) -> Result<T, Error> {
         let outcome = match op {
-            Op::Read(Read { wait, .. }) => self.ask(op, Duration::from_secs(wait.unwrap_or(0).into())).await?,
-            Op::Members(_) | Op::Invites(_) | Op::Requests(_) | Op::RouteStatus {} => {
-                self.ask(op, Duration::ZERO).await?
+            Op::Read(_) | Op::Members(_) | Op::Invites(_) | Op::Requests(_) | Op::RouteStatus {} => {
+                self.ask(op).await?
             }
             _ => {
                 let message_id = new_message_id();
@@ -58,7 +66,11 @@ impl Room {
     }
 
     /// For what changes nothing. A room keeps no outcome to repeat for these, so each attempt is a new message.
-    async fn ask(&self, op: &Op, wait: Duration) -> Result<String, Error> {
+    pub(crate) async fn ask(&self, op: &Op) -> Result<String, Error> {
+        let wait = match op {
+            Op::Read(Read { wait: Some(seconds), .. }) => Duration::from_secs((*seconds).into()),
+            _ => Duration::ZERO,
+        };
         retry::persist(self.client.timing, || async {
             let message_id = new_message_id();
             self.attempt(&message_id, &op.to_text(&message_id), &Meta::default(), wait).await
@@ -104,6 +116,7 @@ impl Room {
         let answer = answer.ok_or_else(|| Error::NoSuchRoom(hub.clone()))?;
         match decode::<Frame>(hub, &answer)?.verdict() {
             Ok(result) => reply::verify(result, &envelope, &message.sig, now()).map_err(|_| Breach::Reply.into()),
+            Err(refusal) if refusal.reason == Reason::Stale => Err(self.client.clock_off(hub).await),
             Err(refusal) => refusal.earlier_outcome().map(ToString::to_string).ok_or_else(|| refusal.into()),
         }
     }

@@ -1,7 +1,7 @@
 //! Who is in a room and what they are called: from a DID to a name, and from `@name` back to a DID.
 //!
-//! Anyone may take any name. So a name stands alone only while it is plain and one member's, and otherwise carries
-//! the end of its owner's DID, as in `sam#7hQk2xWp`.
+//! Anyone may take any name. So a name stands alone only while it is plain and looks like nobody else's, and otherwise
+//! carries the end of its owner's DID, as in `sam#7hQk2xWp`.
 
 use std::collections::HashMap;
 
@@ -23,7 +23,7 @@ const MAX_LISTED: usize = 5;
 #[derive(Debug, Clone, Default)]
 pub struct Roster {
     known: HashMap<Did, Known>,
-    /// By folded name, everyone who has been seen to use it.
+    /// By how a name looks, everyone who has been seen to use it.
     users: HashMap<String, Vec<Did>>,
     arrivals: u64,
 }
@@ -103,7 +103,7 @@ impl Roster {
     }
 
     fn note_name(&mut self, did: Did, name: &Name) {
-        let users = self.users.entry(fold(name)).or_default();
+        let users = self.users.entry(looks(name)).or_default();
         if !users.contains(&did) {
             users.push(did);
         }
@@ -121,11 +121,11 @@ impl Roster {
         self.known.get(&did).filter(|known| known.arrival.is_some()).map(|known| &known.info)
     }
 
-    /// What to show in place of `did`, which [`Roster::resolve`] reads back: `sam`, `sam#7hQk2xWp` or `#7hQk2xWp`. It
-    /// holds a member's words, so escape it wherever it is shown.
+    /// What to show in place of `did`, which [`Roster::resolve`] reads back: `sam`, `sam#7hQk2xWp`,
+    /// `"sam :)"#7hQk2xWp`, or `#7hQk2xWp` without a name. It holds a member's words, so escape it wherever it is shown.
     pub fn label(&self, did: Did) -> String {
         let name = self.known.get(&did).map_or("", |known| known.info.name.trim());
-        let is_theirs_alone = self.users.get(&fold(name)).is_some_and(|users| users[..] == [did]);
+        let is_theirs_alone = self.users.get(&looks(name)).is_some_and(|users| users[..] == [did]);
         if is_plain(name) && is_theirs_alone { name.into() } else { full_label(name, did) }
     }
 
@@ -148,13 +148,15 @@ impl Roster {
 
     /// A text that ends as a label does is read only as one, so nobody can take another's label for their name.
     fn called(&self, text: &str) -> Vec<&MemberInfo> {
-        let (name, tail) = text.rsplit_once('#').filter(|(_, tail)| tail.len() == TAIL).unwrap_or((text, ""));
-        let name = fold(name);
-        if name.is_empty() && tail.is_empty() {
-            return Vec::new();
+        let wanted = fold(text);
+        if let Some((name, tail)) = text.rsplit_once('#').filter(|(_, tail)| tail.len() == TAIL) {
+            let with_tail = self.known.keys().filter(|did| did.as_str().ends_with(tail));
+            let fits =
+                |member: &&MemberInfo| name.is_empty() || fold(&full_label(member.name.trim(), member.did)) == wanted;
+            return with_tail.filter_map(|did| self.get(*did)).filter(fits).collect();
         }
-        let users = self.users.get(&name).into_iter().flatten().filter(|did| did.as_str().ends_with(tail));
-        users.filter_map(|did| self.get(*did)).filter(|member| fold(&member.name) == name).collect()
+        let users = self.users.get(&looks(text)).into_iter().flatten().filter_map(|did| self.get(*did));
+        users.filter(|member| !wanted.is_empty() && fold(&member.name) == wanted).collect()
     }
 
     /// Reads each `@name` in `text`. The longest name that fits counts, so names may hold blanks. An `@` inside an
@@ -192,12 +194,26 @@ fn goes_on(rest: &str) -> bool {
     rest.strip_prefix(['-', '_', '.', '#']).unwrap_or(rest).starts_with(char::is_alphanumeric)
 }
 
+/// An odd name is quoted, so that it cannot pass for the words around it.
 fn full_label(name: &str, did: Did) -> String {
-    format!("{name}#{}", &did.as_str()[did.as_str().len() - TAIL..])
+    let tail = &did.as_str()[did.as_str().len() - TAIL..];
+    if name.is_empty() || is_plain(name) {
+        format!("{name}#{tail}")
+    } else {
+        format!("\"{}\"#{tail}", name.replace('"', "'"))
+    }
 }
 
 fn is_plain(name: &str) -> bool {
-    name.starts_with(char::is_alphanumeric) && name.chars().all(|each| each.is_alphanumeric() || " -_.'".contains(each))
+    // Unicode counts these as letters, and they show as nothing.
+    const FILLERS: [char; 4] = ['\u{115f}', '\u{1160}', '\u{3164}', '\u{ffa0}'];
+    let is_ordinary = |each: char| (each.is_alphanumeric() && !FILLERS.contains(&each)) || " -_.'".contains(each);
+    name.starts_with(char::is_alphanumeric) && name.chars().all(is_ordinary)
+}
+
+/// The same for names that a reader could mistake for each other. A capital I looks like an l.
+fn looks(name: &str) -> String {
+    unicode_security::skeleton(&fold(name)).collect::<String>().to_lowercase().replace('i', "l")
 }
 
 /// Without the differences that a reader would not see, or a writer not mean.
@@ -239,6 +255,15 @@ mod tests {
         assert_eq!((members, unresolved), (vec![], vec![NameError::Shared { name: "sam".into(), labels }]));
         for did in dids {
             assert_eq!(roster.mentions_in(&format!("@{}, hello", roster.label(did))).members, [did]);
+        }
+    }
+
+    #[test]
+    fn a_name_that_looks_like_another_does_not_stand_alone() {
+        for twin in ["p\u{430}ul", "pauI", "pau1", "paul\u{3164}", "paul: hello"] {
+            let (roster, [paul, other]) = roster(["paul", twin]);
+            assert!(roster.label(other).contains('#'), "{twin}");
+            assert_eq!((roster.resolve("Paul"), roster.resolve(&roster.label(other))), (Ok(paul), Ok(other)));
         }
     }
 

@@ -1,4 +1,6 @@
 //! The envelope form: a post or a notice as an ordinary signed message from the room to one member.
+//!
+//! In a group without a hub the form is the same, but each author sends the copies and `host` is `null`.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +12,10 @@ use super::entry::{Event, Post, PostError};
 use super::outcome::MemberInfo;
 use super::page::Hash;
 use crate::json::{self, Object};
+use crate::keys::keystate;
 use crate::message::meta::{BINDING_PREFIX, Meta};
 use crate::message::rpc::Dialect;
-use crate::message::{Envelope, Incoming, Limits, Outgoing, RESERVED_ID_PREFIX};
+use crate::message::{Envelope, Incoming, Limits, MAX_ID_BYTES, Outgoing, RESERVED_ID_PREFIX};
 use crate::{Did, Identity, Reason, Refusal};
 
 /// A larger roster is not sent whole.
@@ -31,10 +34,12 @@ pub fn context_id(room: Did, member: Did, joined_with: Option<&str>) -> String {
 /// What is the same in every member's copy of a post or a notice.
 #[derive(Debug, Clone)]
 pub struct Broadcast {
+    /// The id of a group without a hub. Otherwise the signer is the room.
+    unhosted_in: Option<Box<str>>,
     message_id: String,
     text: String,
     meta: Meta,
-    /// The place in the log that it stands for.
+    /// The place in the log that it stands for; 0 without a hub, where there is no log.
     pub seq: u64,
     /// Who speaks: a member, or the room in a notice.
     pub author: Did,
@@ -83,7 +88,7 @@ struct Metadata<'a> {
 struct Group<'a> {
     room_id: &'a str,
     name: &'a str,
-    host: Did,
+    host: Option<Did>,
     author: Did,
     members: &'a [&'a MemberInfo],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,7 +102,8 @@ struct Group<'a> {
     author_keystate: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     event: Option<&'a RawValue>,
-    seq: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seq: Option<u64>,
 }
 
 impl Broadcast {
@@ -106,6 +112,7 @@ impl Broadcast {
         let proof = json::raw(&Proof { v: 1, envelope: post.envelope(room), sig: &post.sig });
         let Post { from: author, message_id, text, meta, keystate, .. } = post;
         Self {
+            unhosted_in: None,
             message_id,
             text,
             mentions: meta.mentions(),
@@ -114,6 +121,35 @@ impl Broadcast {
             author,
             proof: Some(proof),
             keystate,
+            event: None,
+        }
+    }
+
+    /// A post by `author` to the group `room_id`, which has no hub. The group block is not signed, so where the id has
+    /// a room's form, the proof ties the post to the group and to its meta.
+    pub fn unhosted(author: &Identity, room_id: &str, message_id: String, text: String, meta: Meta, now: i64) -> Self {
+        let proof = Did::from_room_id(room_id).ok().map(|to| {
+            let (binding, from) = (meta.binding(), author.did());
+            let envelope = Envelope {
+                context_id: binding.as_deref(),
+                from,
+                message_id: &message_id,
+                text: &text,
+                timestamp: now,
+                to,
+            };
+            json::raw(&Proof { v: 1, envelope, sig: &envelope.sign(author) })
+        });
+        Self {
+            unhosted_in: Some(room_id.into()),
+            message_id,
+            text,
+            mentions: meta.mentions(),
+            meta,
+            seq: 0,
+            author: author.did(),
+            proof,
+            keystate: None,
             event: None,
         }
     }
@@ -141,6 +177,7 @@ impl Broadcast {
 
     fn from_room(room: Did, seq: u64, label: &str, text: String, event: Box<RawValue>) -> Self {
         Self {
+            unhosted_in: None,
             message_id: format!("{RESERVED_ID_PREFIX}{}:{label}", room.room_id()),
             text,
             meta: Meta::default().with("auto", true),
@@ -153,20 +190,21 @@ impl Broadcast {
         }
     }
 
-    /// One member's copy, signed now.
-    pub fn sign<'a>(&'a self, room: &'a Identity, copy: Addressing<'a>) -> impl Serialize + use<'a> {
+    /// One member's copy, signed now by the room, or without a hub by the author.
+    pub fn sign<'a>(&'a self, sender: &'a Identity, copy: Addressing<'a>) -> impl Serialize + use<'a> {
         let envelope = Envelope {
             context_id: Some(copy.context_id),
-            from: room.did(),
+            from: sender.did(),
             message_id: &self.message_id,
             text: &self.text,
             timestamp: copy.now,
             to: copy.to,
         };
+        let host = self.unhosted_in.is_none().then(|| sender.did());
         let group = Group {
-            room_id: room.room_id(),
+            room_id: self.unhosted_in.as_deref().unwrap_or(sender.room_id()),
             name: copy.room_name,
-            host: room.did(),
+            host,
             author: self.author,
             members: copy.members,
             member_count: copy.truncated_from,
@@ -175,10 +213,10 @@ impl Broadcast {
             author_proof: self.proof.as_deref(),
             author_keystate: self.keystate.as_deref(),
             event: self.event.as_deref(),
-            seq: self.seq,
+            seq: host.and(Some(self.seq)),
         };
         let metadata = Metadata { meta: self.meta.top_level(), group };
-        Outgoing { dialect: copy.dialect, ..Outgoing::sign(room, envelope, metadata) }
+        Outgoing { dialect: copy.dialect, ..Outgoing::sign(sender, envelope, metadata) }
     }
 }
 
@@ -214,8 +252,10 @@ pub enum Delivered {
 
 #[derive(Deserialize)]
 struct ReceivedGroup {
-    author: Did,
-    seq: u64,
+    room_id: String,
+    host: Option<Did>,
+    author: Option<Did>,
+    seq: Option<u64>,
     author_proof: Option<Post>,
     author_keystate: Option<Box<RawValue>>,
     event: Option<Box<RawValue>>,
@@ -223,28 +263,123 @@ struct ReceivedGroup {
 
 /// Checks that `room` sent `message` to `me` around `now` (epoch seconds), and that its author said what it says.
 pub fn verify(message: &Object, dialect: Dialect, room: Did, me: Did, now: i64) -> Result<Delivered, Refusal> {
-    let forged = |detail| Refusal::new(Reason::BadSignature, detail);
     let incoming = Incoming::parse(message, dialect, Limits::Room)?;
     let envelope = incoming.envelope(me, now)?;
     if envelope.from != room || !envelope.verifies(&incoming.sig) {
         return Err(forged("the message is not signed by this room"));
     }
 
-    let group: ReceivedGroup = incoming.metadata.typed("group")?.ok_or(json::WrongType("group"))?;
-    if let Some(event) = group.event.filter(|_| envelope.message_id.starts_with(RESERVED_ID_PREFIX)) {
-        return Ok(Delivered::Notice { seq: group.seq, text: envelope.text.into(), event });
+    let mut group: ReceivedGroup = incoming.metadata.typed("group")?.ok_or(json::WrongType("group"))?;
+    let seq = group.seq.ok_or(json::WrongType("group"))?;
+    if let Some(event) = group.event.take().filter(|_| envelope.message_id.starts_with(RESERVED_ID_PREFIX)) {
+        return Ok(Delivered::Notice { seq, text: envelope.text.into(), event });
     }
-    let proof = group.author_proof.ok_or_else(|| forged("the post comes without its author's proof"))?;
-    if (proof.from, proof.text.as_str(), proof.message_id.as_str())
-        != (group.author, envelope.text, envelope.message_id)
-    {
-        return Err(forged("the author's proof is of another message"));
+    let (post, bound) = group.proven_post(room, &envelope, Meta::of(&incoming.metadata)?)?;
+    Ok(Delivered::Post { seq, post, bound })
+}
+
+/// A post in a group without a hub, which its author signed for this recipient.
+#[derive(Debug, Clone, Serialize)]
+pub struct GroupPost {
+    /// The group.
+    pub room_id: String,
+    /// The author.
+    pub from: Did,
+    /// The author's id for it, which `replyTo` names.
+    #[serde(rename = "messageId")]
+    pub message_id: String,
+    /// When the copy was signed, in epoch seconds.
+    pub timestamp: i64,
+    /// The words.
+    pub text: String,
+    /// The rest of the metadata.
+    #[serde(skip_serializing_if = "Meta::is_empty")]
+    pub meta: Meta,
+    /// Whether the author's proof covers the group's id and the meta. If not, whoever passed it on could change them.
+    pub meta_bound: bool,
+    /// The copy's `contextId`.
+    #[serde(skip)]
+    pub context_id: Option<String>,
+    /// The copy's signature.
+    #[serde(skip)]
+    pub copy_sig: String,
+    /// The record that lets a delegated key sign.
+    #[serde(skip)]
+    pub keystate: Option<Box<RawValue>>,
+}
+
+impl GroupPost {
+    /// What the author signed in the copy for `to`.
+    pub fn copy(&self, to: Did) -> Envelope<'_> {
+        let Self { from, message_id, timestamp, text, context_id, .. } = self;
+        Envelope { context_id: context_id.as_deref(), from: *from, message_id, text, timestamp: *timestamp, to }
     }
-    let post = Post { meta: Meta::of(&incoming.metadata)?, keystate: group.author_keystate, ..proof };
-    // This form does not say when the room took the post, so a delegation is judged at the time that was signed.
-    match post.verify(room, (post.timestamp.max(0) as u64).saturating_mul(1000)) {
-        Ok(bound) => Ok(Delivered::Post { seq: group.seq, post, bound }),
-        Err(PostError::BadSignature) => Err(forged("the author's proof does not verify")),
-        Err(error @ PostError::MetaMismatch) => Err(Refusal::new(Reason::MetaMismatch, error.to_string())),
+}
+
+/// Checks that the author of `message` sent it to `me` as a post in a group without a hub: around `now` (epoch
+/// seconds), or without it at any time. Whether they are in that group is for the recipient to know.
+pub fn verify_unhosted(message: &Object, dialect: Dialect, me: Did, now: Option<i64>) -> Result<GroupPost, Refusal> {
+    let incoming = Incoming::parse(message, dialect, Limits::Room)?;
+    let signed_at = incoming.metadata.typed("timestamp")?.as_ref().and_then(json::whole);
+    let now = now.or(signed_at).unwrap_or_default();
+    let envelope = incoming.envelope(me, now)?;
+    let keystate = incoming.metadata.get("keystate");
+    if !keystate::signed_for(envelope.from, keystate, now, &envelope.payload(), &incoming.sig) {
+        return Err(forged("the signature is not the sender's"));
     }
+    if incoming.has_other_parts {
+        return Err(Refusal::new(Reason::UnsupportedPart, "send only text parts"));
+    }
+    if envelope.message_id.len() > MAX_ID_BYTES {
+        return Err(Refusal::new(Reason::Malformed, format!("keep `messageId` to {MAX_ID_BYTES} bytes")));
+    }
+
+    let group = incoming.metadata.typed::<ReceivedGroup>("group")?.filter(|group| group.host.is_none());
+    let detail = "send a post of a group without a hub: `group` with a `room_id`, and `host` null";
+    let group = group.ok_or_else(|| Refusal::new(Reason::InvalidParams, detail))?;
+    if group.author.is_some_and(|author| author != envelope.from) {
+        return Err(forged("without a hub, only its author may send a post"));
+    }
+    let (room_id, meta) = (group.room_id.clone(), Meta::of(&incoming.metadata)?);
+    let meta_bound = match Did::from_room_id(&room_id) {
+        Ok(room) if group.author_proof.is_some() => {
+            group.proven_post(room, &envelope, meta.clone())?.1 || meta.is_empty()
+        }
+        _ => false,
+    };
+    Ok(GroupPost {
+        room_id,
+        from: envelope.from,
+        message_id: envelope.message_id.into(),
+        timestamp: envelope.timestamp,
+        text: envelope.text.into(),
+        meta,
+        meta_bound,
+        context_id: envelope.context_id.map(Into::into),
+        copy_sig: incoming.sig.to_string(),
+        keystate: keystate.map(ToOwned::to_owned),
+    })
+}
+
+impl ReceivedGroup {
+    /// The post that the author's proof stands for, if that is the one `delivered`, and whether it covers `meta`.
+    fn proven_post(self, room: Did, delivered: &Envelope, meta: Meta) -> Result<(Post, bool), Refusal> {
+        let proof = self.author_proof.ok_or_else(|| forged("the post comes without its author's proof"))?;
+        if (Some(proof.from), proof.text.as_str(), proof.message_id.as_str())
+            != (self.author, delivered.text, delivered.message_id)
+        {
+            return Err(forged("the author's proof is of another message"));
+        }
+        let post = Post { meta, keystate: self.author_keystate, ..proof };
+        // This form does not say when the room took the post, so a delegation is judged at the time that was signed.
+        match post.verify(room, (post.timestamp.max(0) as u64).saturating_mul(1000)) {
+            Ok(bound) => Ok((post, bound)),
+            Err(PostError::BadSignature) => Err(forged("the author's proof does not verify")),
+            Err(error @ PostError::MetaMismatch) => Err(Refusal::new(Reason::MetaMismatch, error.to_string())),
+        }
+    }
+}
+
+fn forged(detail: &'static str) -> Refusal {
+    Refusal::new(Reason::BadSignature, detail)
 }
