@@ -1,5 +1,8 @@
 //! The client library against a real hub.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use roomhub_client::{Client, Content, Cursor, NewPost, Room, Update};
 use roomhub_protocol::Identity;
@@ -92,4 +95,59 @@ async fn a_follower_from_now_gets_each_later_post_once_though_the_sender_is_rate
     });
     assert_eq!(heard.collect::<Vec<_>>(), texts);
     assert!(matches!(updates.last(), Some(Update::Ended(EndReason::Closed))));
+}
+
+#[tokio::test]
+async fn a_follower_sees_each_post_once_through_ten_restarts() {
+    let mut hub = Hub::with(&["--post-rate", "0"]).await;
+    let room = own_room(&hub).await;
+    let mut updates = room.follow(Some(Cursor::default()));
+    // Posts are on their way whenever the hub goes down.
+    let (writer, is_done) = (room.clone(), Arc::new(AtomicBool::new(false)));
+    let must_stop = is_done.clone();
+    let posting = tokio::spawn(async move {
+        let mut sent = Vec::new();
+        while !must_stop.load(Ordering::Relaxed) {
+            let text = format!("post {}", sent.len());
+            sent.push((writer.post(&NewPost::new(&text)).await.unwrap().seq, text));
+        }
+        writer.close().await.unwrap();
+        sent
+    });
+
+    let (mut heard, mut connections, mut restarts) = (Vec::new(), 0, 0);
+    while let Some(update) = within_deadline("an update", updates.try_next()).await.unwrap() {
+        match update {
+            Update::Connected => connections += 1,
+            Update::Entry(entry) => heard.extend(entry.post().map(|post| (entry.seq, post.text.clone()))),
+            _ => continue,
+        }
+        let has_heard_this_hub = connections > restarts && heard.len() > 3 * restarts;
+        if has_heard_this_hub && restarts == 10 {
+            is_done.store(true, Ordering::Relaxed);
+        } else if has_heard_this_hub {
+            if restarts % 2 == 0 {
+                hub.kill().await;
+            } else {
+                hub.terminate().await;
+            }
+            hub.run().await;
+            restarts += 1;
+        }
+    }
+    assert!(restarts == 10 && connections >= 11);
+    assert_eq!(heard, posting.await.unwrap());
+}
+
+#[tokio::test]
+async fn a_log_of_many_pages_is_read_whole_and_in_order() {
+    let hub = Hub::with(&["--post-rate", "0"]).await;
+    let room = own_room(&hub).await;
+    let texts: Vec<_> = (0..48).map(|number| format!("{number} {}", "x".repeat(60_000))).collect();
+    for text in &texts {
+        room.post(&NewPost::new(text)).await.unwrap();
+    }
+    let entries = room.catch_up(Cursor::default()).try_concat().await.unwrap();
+    assert!(entries.iter().filter_map(|entry| Some(&entry.post()?.text)).eq(&texts));
+    assert_eq!(entries.last().unwrap().seq, room.end().await.unwrap());
 }

@@ -5,6 +5,7 @@
 mod support;
 
 mod admin;
+mod groups;
 mod library;
 mod lies;
 mod members;
@@ -12,4 +13,5 @@ mod mistakes;
 mod mock;
 mod readme;
 mod retries;
+mod talking;
 mod terminal;

@@ -55,7 +55,7 @@ async fn a_post_arrives_with_its_meta_signed_and_is_read_once() {
     assert_eq!(guest.ok(&["read", "workshop"]).await, "");
 
     let again = guest.ok(&["read", "workshop", "--after", "0", "--limit", "2"]).await;
-    assert!(again.ends_with("] planner: ready?"), "{again}");
+    assert!(again.ends_with("Z planner: ready?"), "{again}");
     assert_eq!(guest.ok(&["read", "workshop"]).await, "", "looking back leaves the cursor alone");
 }
 

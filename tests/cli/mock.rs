@@ -99,13 +99,18 @@ impl MockRoom {
 
     /// Takes the next follower through its login, and checks that it subscribes from `after`.
     pub(crate) async fn subscriber(&mut self, after: u64) -> Subscriber {
+        self.subscriber_at(Some(after), after).await
+    }
+
+    /// The same for one who asks for `asked`, and is told that delivery starts after `after`.
+    pub(crate) async fn subscriber_at(&mut self, asked: Option<u64>, after: u64) -> Subscriber {
         let mut stream = self.next().await.stream;
         let upgrade = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n";
         stream.write_all(upgrade.as_bytes()).await.unwrap();
         let mut subscriber = Subscriber(WebSocketStream::from_raw_socket(stream, Role::Server, None).await);
         subscriber.notify(session::CHALLENGE, json!({"challenge": "riddle"})).await;
         assert_eq!(subscriber.grant(json!({})).await["origin"], self.endpoint.url);
-        assert_eq!(subscriber.grant(json!({"after": after})).await["after"], after);
+        assert_eq!(subscriber.grant(json!({"after": after})).await["after"], json!(asked));
         subscriber
     }
 }

@@ -16,9 +16,9 @@ fn blocks(language: &str) -> Vec<&'static str> {
     README.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).map(str::trim).collect()
 }
 
-/// A transcript without its times and keys, which differ in each run.
+/// A transcript without its times, which differ in each run.
 fn constant_words(transcript: &str) -> Vec<&str> {
-    transcript.split_whitespace().filter(|word| !word.starts_with('[') && !word.ends_with('Z')).collect()
+    transcript.split_whitespace().filter(|word| !word.ends_with('Z')).collect()
 }
 
 #[tokio::test]

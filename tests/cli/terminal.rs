@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt as _, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
 use crate::support::{Hub, roomhub, text, within_deadline};
@@ -58,16 +58,27 @@ impl Terminal {
     }
 
     pub(crate) fn start(&self, args: &[&str]) -> Child {
+        self.start_with(args, Stdio::null())
+    }
+
+    pub(crate) fn start_with(&self, args: &[&str], stdin: Stdio) -> Child {
         let mut command = Command::from(roomhub());
         for variable in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
             command.env_remove(variable).env_remove(variable.to_uppercase());
         }
         command.current_dir(self.dir.as_deref().unwrap_or(self.home.path())).env("HOME", self.home.path());
-        spawn(command.envs(self.env.clone()).args(args))
+        spawn(command.envs(self.env.clone()).args(args).stdin(stdin))
     }
 
     pub(crate) async fn run(&self, args: &[&str]) -> Ran {
         Ran::of(self.start(args)).await
+    }
+
+    /// Runs a command with `input` on its stdin.
+    pub(crate) async fn feed(&self, args: &[&str], input: impl AsRef<[u8]>) -> Ran {
+        let mut child = self.start_with(args, Stdio::piped());
+        child.stdin.take().unwrap().write_all(input.as_ref()).await.unwrap();
+        Ran::of(child).await
     }
 
     /// The stdout of a command that must succeed.
@@ -90,10 +101,21 @@ impl Terminal {
 
     /// Asserts that the command fails with one line that has `words` in it, and gives the line.
     pub(crate) async fn fails(&self, args: &[&str], words: &str) -> String {
-        let ran = self.run(args).await;
-        assert_eq!((ran.code, ran.stdout.as_str(), ran.stderr.lines().count()), (Some(1), "", 1), "{args:?}: {ran:?}");
-        assert!(ran.stderr.contains(words), "{args:?}: {ran:?}");
+        let ran = self.complains(args, words).await;
+        assert!(matches!(ran.code, Some(1 | 3..=7)), "{args:?}: {ran:?}");
         ran.stderr
+    }
+
+    /// The same, with exactly this exit status.
+    pub(crate) async fn exits(&self, code: i32, args: &[&str], words: &str) {
+        assert_eq!(self.complains(args, words).await.code, Some(code), "{args:?}");
+    }
+
+    async fn complains(&self, args: &[&str], words: &str) -> Ran {
+        let ran = self.run(args).await;
+        assert_eq!((ran.stdout.as_str(), ran.stderr.lines().count()), ("", 1), "{args:?}: {ran:?}");
+        assert!(ran.stderr.contains(words), "{args:?}: {ran:?}");
+        ran
     }
 
     pub(crate) async fn did(&self) -> String {
@@ -102,8 +124,7 @@ impl Terminal {
 
     /// Starts `tail` on the room "workshop", as JSON.
     pub(crate) fn tail(&self) -> Tail {
-        let mut child = self.start(&["tail", "workshop", "--json"]);
-        Tail { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+        Tail::of(self.start(&["tail", "workshop", "--json"]))
     }
 }
 
@@ -113,6 +134,10 @@ pub(crate) struct Tail {
 }
 
 impl Tail {
+    pub(crate) fn of(mut child: Child) -> Self {
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
     /// The next entry, or `None` when the command has ended.
     pub(crate) async fn next(&mut self) -> Option<Value> {
         let line = within_deadline("a line from tail", self.lines.next_line()).await.unwrap()?;

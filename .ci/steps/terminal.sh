@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+step "A terminal to test chat in"
+need_packages tmux
