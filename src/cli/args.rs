@@ -82,6 +82,14 @@ pub(super) struct OnMember {
     pub(super) did: Did,
 }
 
+#[derive(Args)]
+pub(super) struct OnNamed {
+    /// The room's id, DID, URL or name
+    pub(super) room: RoomRef,
+    /// The member's name or DID
+    pub(super) member: String,
+}
+
 pub(super) fn did(text: &str) -> Result<Did, DidError> {
     text.trim().parse()
 }

@@ -1,4 +1,4 @@
-//! What a member keeps between commands: a key, the rooms joined, and a cursor for each.
+//! What a member keeps between commands: a key, the rooms joined, a cursor for each, and groups without a hub.
 //!
 //! Every fact has a file of its own, which is replaced whole, so commands that run at once need no lock.
 
@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use roomhub_client::{Cursor, RoomAddress};
+use roomhub_client::{Cursor, Group, RoomAddress};
+use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::{Did, Identity, json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -79,15 +80,7 @@ impl Home {
 
     /// The joined rooms, by name.
     pub(super) fn rooms(&self) -> Result<Vec<JoinedRoom>> {
-        let dir = self.dir.join("rooms");
-        let listing = ignoring(ErrorKind::NotFound, fs::read_dir(&dir));
-        let mut rooms = Vec::<JoinedRoom>::new();
-        for file in listing.with_context(|| format!("cannot list {}", dir.display()))?.into_iter().flatten() {
-            let path = file?.path();
-            if path.extension().is_some_and(|extension| extension == "json") {
-                rooms.extend(load(&path)?);
-            }
-        }
+        let mut rooms: Vec<JoinedRoom> = self.load_all("rooms")?;
         rooms.sort_by_cached_key(|room| (room.name.to_lowercase(), room.url.did));
         Ok(rooms)
     }
@@ -114,11 +107,8 @@ impl Home {
     }
 
     pub(super) fn forget(&self, did: Did) -> Result<()> {
-        for path in [self.file("rooms", did), self.file("cursors", did)] {
-            let removed = ignoring(ErrorKind::NotFound, fs::remove_file(&path));
-            removed.with_context(|| format!("cannot remove {}", path.display()))?;
-        }
-        Ok(())
+        remove(&self.file("rooms", did))?;
+        remove(&self.file("cursors", did))
     }
 
     pub(super) fn cursor(&self, did: Did) -> Result<Cursor> {
@@ -127,6 +117,39 @@ impl Home {
 
     pub(super) fn save_cursor(&self, did: Did, cursor: &Cursor) -> Result<()> {
         save(&self.file("cursors", did), cursor)
+    }
+
+    /// The groups without a hub, by name.
+    pub(super) fn groups(&self) -> Result<Vec<Group>> {
+        let mut groups: Vec<Group> = self.load_all("groups")?;
+        groups.sort_by_cached_key(|group| (group.name.to_lowercase(), group.room_id.clone()));
+        Ok(groups)
+    }
+
+    pub(super) fn save_group(&self, group: &Group) -> Result<()> {
+        save(&self.group_file(group), group)
+    }
+
+    pub(super) fn forget_group(&self, group: &Group) -> Result<()> {
+        remove(&self.group_file(group))
+    }
+
+    /// Another client may have given the group any id, so its hash names the file.
+    fn group_file(&self, group: &Group) -> PathBuf {
+        self.dir.join("groups").join(format!("{}.json", Hash::of(&group.room_id)))
+    }
+
+    fn load_all<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<T>> {
+        let dir = self.dir.join(kind);
+        let listing = ignoring(ErrorKind::NotFound, fs::read_dir(&dir));
+        let mut all = Vec::new();
+        for file in listing.with_context(|| format!("cannot list {}", dir.display()))?.into_iter().flatten() {
+            let path = file?.path();
+            if path.extension().is_some_and(|extension| extension == "json") {
+                all.extend(load(&path)?);
+            }
+        }
+        Ok(all)
     }
 
     /// Where this identity keeps its `kind` of fact about `room`.
@@ -145,6 +168,11 @@ pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let saved = stage(path, &json::text(value)).and_then(|file| file.persist(path).map_err(|failed| failed.error));
     saved.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn remove(path: &Path) -> Result<()> {
+    let removed = ignoring(ErrorKind::NotFound, fs::remove_file(path));
+    removed.map(drop).with_context(|| format!("cannot remove {}", path.display()))
 }
 
 /// A private file beside `path` with `line` safely in it, ready to be renamed.

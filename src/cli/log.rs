@@ -1,22 +1,23 @@
 //! `read` and `tail`: print a room's verified entries, and move the cursor past what was printed.
 
 use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
 use futures_util::StreamExt as _;
 use roomhub_client::{Cursor, Error, Room, Update, Verified};
 use roomhub_protocol::message::session::EndReason;
-use roomhub_protocol::room::op::{Op, Paging};
-use roomhub_protocol::room::outcome::{List, MemberInfo};
 
 use super::args::RoomRef;
 use super::home::Home;
-use super::output::{self, Output};
+use super::output::Screen;
 use super::render::{self, Transcript};
 
 /// The most updates between two saves of the cursor.
 const BATCH: usize = 1024;
+/// A save waits for the disk, so a long read makes few. If it is killed, this much of it is printed again.
+const SAVE_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 pub(super) struct Range {
@@ -35,53 +36,91 @@ pub(super) struct Reader<'a> {
     /// Where the cursor is saved, unless the command is only looking.
     home: Option<&'a Home>,
     cursor: Cursor,
+    /// The entry at which the cursor was last saved.
+    saved: u64,
     /// How many more entries to print.
     left: Option<u32>,
     /// Made for a person, once there is something to print.
     transcript: Option<Transcript>,
-    output: Output,
+    screen: Screen,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(room: &'a Room, home: &'a Home, range: &Range, output: Output) -> Result<Self> {
-        let (home, cursor) = match range.after {
-            Some(seq) => (None, Cursor::after(seq)),
-            None => (Some(home), home.cursor(room.address().did)?),
+    /// From the saved cursor on.
+    pub(super) fn unread(room: &'a Room, home: &'a Home, screen: Screen) -> Result<Self> {
+        Ok(Self { home: Some(home), ..Self::looking(room, home.cursor(room.address().did)?, screen) })
+    }
+
+    pub(super) fn of_range(room: &'a Room, home: &'a Home, range: &Range, screen: Screen) -> Result<Self> {
+        let reader = match range.after {
+            Some(seq) => Self::looking(room, Cursor::after(seq), screen),
+            None => Self::unread(room, home, screen)?,
         };
-        Ok(Self { room, home, cursor, left: range.limit.map(NonZeroU32::get), transcript: None, output })
+        Ok(Self { left: range.limit.map(NonZeroU32::get), ..reader })
+    }
+
+    fn looking(room: &'a Room, cursor: Cursor, screen: Screen) -> Self {
+        Self { room, home: None, saved: cursor.seq(), cursor, left: None, transcript: None, screen }
     }
 
     /// Prints up to the end of the log, first waiting up to `wait` seconds if that is nothing.
-    pub(super) async fn read(mut self, mut wait: Option<u32>) -> Result<()> {
+    pub(super) async fn read(mut self, wait: Option<u32>) -> Result<()> {
         let start = self.cursor.seq();
-        while self.left != Some(0) {
-            match self.room.read(&mut self.cursor.clone(), self.left.and_then(NonZeroU32::new), wait).await {
-                Ok(entries) if entries.is_empty() => break,
-                Ok(entries) => {
-                    self.print(&entries).await?;
-                    wait = None;
-                }
-                Err(error) => self.pass_pruned(error)?,
+        let printed = loop {
+            match self.catch_up(wait.filter(|_| self.cursor.seq() == start)).await {
+                Err(error) if self.passes_pruned(&error) => {}
+                printed => break printed,
+            }
+        };
+        self.save()?;
+        if printed.is_ok() && self.cursor.seq() == start {
+            self.screen.hint("Nothing new. With --after 0 you see it all again.");
+        }
+        printed
+    }
+
+    async fn catch_up(&mut self, wait: Option<u32>) -> Result<()> {
+        if wait.is_some() || self.left.is_some() {
+            let first = self.room.read(&mut self.cursor.clone(), self.left.and_then(NonZeroU32::new), wait).await?;
+            if first.is_empty() {
+                return Ok(());
+            }
+            self.print(&first).await?;
+        }
+        let (mut batches, mut saved_at) = (self.room.catch_up(self.cursor.clone()), Instant::now());
+        while self.left != Some(0)
+            && let Some(batch) = batches.next().await
+        {
+            self.print(&batch?).await?;
+            if saved_at.elapsed() > SAVE_EVERY {
+                self.save()?;
+                saved_at = Instant::now();
             }
         }
-        if self.cursor.seq() == start {
-            self.output.hint("Nothing new. With --after 0 you see it all again.");
-        }
         Ok(())
+    }
+
+    /// Prints the last `count` entries that were read before, if they can be had.
+    pub(super) async fn recall(&mut self, count: u32) -> Result<()> {
+        let read_up_to = self.cursor.seq();
+        let mut before = Cursor::after(read_up_to.saturating_sub(count.into()));
+        let mut entries = self.room.read(&mut before, NonZeroU32::new(count), None).await.unwrap_or_default();
+        entries.retain(|entry| entry.seq <= read_up_to);
+        let lines = self.lines(&entries).await?;
+        self.screen.print(lines)
     }
 
     /// Prints entries as they come, for as long as the room has any for this member.
     pub(super) async fn tail(mut self) -> Result<()> {
         loop {
-            match self.follow().await? {
-                Some(error) => self.pass_pruned(error)?,
-                None => return Ok(()),
+            match self.follow().await {
+                Err(error) if self.passes_pruned(&error) => {}
+                followed => return followed,
             }
         }
     }
 
-    /// Gives the error that ended the stream, if one did.
-    async fn follow(&mut self) -> Result<Option<Error>> {
+    async fn follow(&mut self) -> Result<()> {
         let mut batches = self.room.follow(Some(self.cursor.clone())).ready_chunks(BATCH);
         let mut is_down = false;
         while self.left != Some(0)
@@ -95,30 +134,30 @@ impl<'a> Reader<'a> {
                 }
             }
             self.print(&entries).await?;
+            self.save()?;
             for update in news {
-                match update {
-                    Ok(Update::Reconnecting { cause, .. }) if !is_down => {
+                match update? {
+                    Update::Reconnecting { cause, .. } if !is_down => {
                         is_down = true;
-                        output::warn(format_args!("Reconnecting: {cause}"));
+                        self.screen.warn(format_args!("Reconnecting: {cause}"));
                     }
-                    Ok(Update::Connected) if is_down => {
+                    Update::Connected if is_down => {
                         is_down = false;
-                        output::warn("Connected again.");
+                        self.screen.warn("Connected again.");
                     }
-                    Ok(Update::Ended(reason)) => output::warn(farewell(reason)),
-                    Ok(_) => {}
-                    Err(error) => return Ok(Some(error)),
+                    Update::Ended(reason) => self.screen.warn(farewell(reason)),
+                    _ => {}
                 }
             }
         }
-        Ok(None)
+        Ok(())
     }
 
-    /// Steps over entries that retention has taken, and says so. Any other error is the command's.
-    fn pass_pruned(&mut self, error: Error) -> Result<()> {
-        let first_seq = self.cursor.pass_pruned(&error).ok_or(error)?;
-        output::warn(format_args!("The entries before #{first_seq} have been pruned."));
-        Ok(())
+    /// Steps over entries that retention has taken, if that is what `error` is about, and says so.
+    fn passes_pruned(&mut self, error: &anyhow::Error) -> bool {
+        let first_seq = error.downcast_ref::<Error>().and_then(|error| self.cursor.pass_pruned(error));
+        let say = |seq: &u64| self.screen.warn(format_args!("The entries before #{seq} have been pruned."));
+        first_seq.inspect(say).is_some()
     }
 
     async fn print(&mut self, entries: &[Verified]) -> Result<()> {
@@ -126,28 +165,33 @@ impl<'a> Reader<'a> {
         if entries.is_empty() {
             return Ok(());
         }
-        output::print(self.lines(entries).await?)?;
+        let lines = self.lines(entries).await?;
+        self.screen.print(lines)?;
         self.left = self.left.map(|left| left - entries.len() as u32);
         entries.iter().for_each(|entry| self.cursor.advance(entry));
-        self.home.map_or(Ok(()), |home| home.save_cursor(self.room.address().did, &self.cursor))
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<()> {
+        if let Some(home) = self.home.filter(|_| self.saved != self.cursor.seq()) {
+            home.save_cursor(self.room.address().did, &self.cursor)?;
+            self.saved = self.cursor.seq();
+        }
+        Ok(())
     }
 
     async fn lines(&mut self, entries: &[Verified]) -> Result<Vec<String>> {
-        if self.output.json {
-            return entries.iter().map(render::entry_json).collect();
+        let me = self.room.me();
+        if self.screen.is_json() {
+            return entries.iter().map(|entry| render::entry_json(entry, Some(me))).collect();
         }
         let transcript = match &mut self.transcript {
             Some(transcript) => transcript,
-            unmade => unmade.insert(Transcript::new(earliest_members(self.room).await)),
+            // Names are a courtesy: their absence is no reason to withhold an entry.
+            unmade => unmade.insert(Transcript::new(self.room.members().await.unwrap_or_default()).for_reader(me)),
         };
         Ok(entries.iter().flat_map(|entry| transcript.lines(entry)).collect())
     }
-}
-
-/// Names are a courtesy: they are worth one request, and their absence is no reason to withhold an entry.
-async fn earliest_members(room: &Room) -> Vec<MemberInfo> {
-    let first_part = Op::Members(Paging { cursor: None, limit: Some(NonZeroU32::MAX) });
-    room.perform::<List<MemberInfo>>(&first_part).await.map(|list| list.items).unwrap_or_default()
 }
 
 pub(super) fn farewell(reason: EndReason) -> &'static str {

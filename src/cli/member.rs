@@ -8,16 +8,16 @@ use roomhub_protocol::room::op::{Join, MAX_WAIT_SECONDS, Op, Profile};
 use roomhub_protocol::room::outcome::{Joined, Routed};
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::route::Route;
-use roomhub_protocol::{Did, Identity, json};
+use roomhub_protocol::{Identity, json};
 use serde_json::json;
 
-use super::args::{self, Configure, InRoom, OnMember, RoomRef, RouteArgs, keyword};
-use super::compose::{Composed, compose};
+use super::args::{Configure, InRoom, OnNamed, RoomRef, RouteArgs, keyword};
+use super::compose::Typed;
 use super::home::{Home, JoinedRoom, Persona};
 use super::log::{Range, Reader};
-use super::moderation::{self, log};
-use super::output::Output;
-use super::{Options, render};
+use super::moderation::{self, Moderated as _, log};
+use super::output::{Output, Screen};
+use super::{Options, chat, group, render};
 
 #[derive(Subcommand)]
 pub(super) enum Verb {
@@ -26,7 +26,12 @@ pub(super) enum Verb {
     /// Join a room, or ask to
     Join(JoinArgs),
     /// Post to a room
-    Send(SendArgs),
+    Send {
+        #[command(flatten)]
+        within: InRoom,
+        #[command(flatten)]
+        typed: Typed,
+    },
     /// Print a room's unread entries
     Read {
         #[command(flatten)]
@@ -37,6 +42,8 @@ pub(super) enum Verb {
     },
     /// Print a room's unread entries, then each new one as it comes
     Tail(Range),
+    /// Follow a room, and post each line that you type
+    Chat(InRoom),
     /// List the rooms that this identity has joined
     Rooms,
     /// List a hub's public rooms
@@ -68,7 +75,7 @@ pub(super) enum Verb {
     /// Change a member's role
     Role {
         #[command(flatten)]
-        on: OnMember,
+        on: OnNamed,
         /// The new role
         #[arg(ignore_case = true, value_parser = keyword::<Role>())]
         role: Role,
@@ -77,6 +84,9 @@ pub(super) enum Verb {
     Configure(Configure),
     /// End a room for good
     Close(InRoom),
+    /// Talk in groups that have no hub
+    #[command(subcommand)]
+    Group(group::Verb),
 }
 
 #[derive(Args)]
@@ -88,24 +98,6 @@ pub(super) struct JoinArgs {
     name: Option<Name>,
     #[command(flatten)]
     route: RouteArgs,
-}
-
-#[derive(Args)]
-pub(super) struct SendArgs {
-    /// The room's id, DID, URL or name
-    room: RoomRef,
-    /// What to post. Put -- before a text that starts with a hyphen
-    #[arg(required = true)]
-    text: Vec<String>,
-    /// The `messageId` of the post that this answers
-    #[arg(long, value_name = "ID")]
-    reply_to: Option<String>,
-    /// A member to notify; may be repeated
-    #[arg(long, value_name = "DID", value_parser = args::did)]
-    mention: Vec<Did>,
-    /// Mark the post as sent by a program on its own
-    #[arg(long)]
-    auto: bool,
 }
 
 #[derive(Args)]
@@ -132,9 +124,15 @@ pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result
     match verb {
         Verb::Id => me.show_id(),
         Verb::Join(args) => me.join(args).await,
-        Verb::Send(args) => me.send(args).await,
-        Verb::Read { range, wait } => Reader::new(&me.room(&range.room)?, &me.home, &range, output)?.read(wait).await,
-        Verb::Tail(range) => Reader::new(&me.room(&range.room)?, &me.home, &range, output)?.tail().await,
+        Verb::Send { within, typed } => me.send(&within.room, &typed).await,
+        Verb::Chat(within) => chat::run(&me.room(&within.room)?, &me.home, output).await,
+        Verb::Group(verb) => group::run(verb, &me, output).await,
+        Verb::Read { range, wait } => {
+            Reader::of_range(&me.room(&range.room)?, &me.home, &range, Screen::Standard(output))?.read(wait).await
+        }
+        Verb::Tail(range) => {
+            Reader::of_range(&me.room(&range.room)?, &me.home, &range, Screen::Standard(output))?.tail().await
+        }
         Verb::Rooms => {
             output.list(&me.home.rooms()?, ["URL", "NAME"], |room| [room.url.to_string(), room.name.clone()])
         }
@@ -150,7 +148,10 @@ pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result
             let room = me.room(verb.room())?;
             verb.run(&room, output).await
         }
-        Verb::Role { on, role } => log(&me.room(&on.room)?, Op::Role { did: on.did, role }, "Role set", output).await,
+        Verb::Role { on, role } => {
+            let room = me.room(&on.room)?;
+            log(&room, Op::Role { did: room.member(&on.member).await?, role }, "Role set", output).await
+        }
         Verb::Configure(args) => me.configure(&args).await,
         Verb::Close(within) => log(&me.room(&within.room)?, Op::Close {}, "Closed", output).await,
     }
@@ -171,6 +172,11 @@ impl<'a> Member<'a> {
         Ok(self.client()?.room(address)?)
     }
 
+    /// What to be called when nothing else is said: the persona's name.
+    pub(super) fn default_name(&self) -> Option<Name> {
+        self.options.persona.as_ref().and_then(|Persona(name)| name.parse().ok())
+    }
+
     fn show_id(&self) -> Result<()> {
         let identity = self.home.identity()?;
         self.output.show(&json!({"did": identity.did(), "enc_pub": identity.enc_pub()}), [identity.did().as_str()])
@@ -183,7 +189,7 @@ impl<'a> Member<'a> {
         name: Option<Name>,
         route: Option<Route>,
     ) -> Result<(JoinedRoom, Joined)> {
-        let name = name.or_else(|| self.options.persona.as_ref().and_then(|Persona(name)| name.parse().ok()));
+        let name = name.or_else(|| self.default_name());
         let client = self.client()?;
         let door = client.look_up(link).await?;
         let joined = client.room(door.address.clone())?.join(Join { invite: door.invite, name, route }).await?;
@@ -203,21 +209,11 @@ impl<'a> Member<'a> {
         self.output.show(&outcome, [sentence])
     }
 
-    async fn send(&self, args: SendArgs) -> Result<()> {
-        let room = self.room(&args.room)?;
-        let Composed { mut post, unknown } = compose(&room, &args.text.join(" "), None).await?;
-        unknown.iter().for_each(|name| self.output.hint(format_args!("No member is called {name}.")));
-        if !args.mention.is_empty() {
-            post = post.mentioning(&args.mention);
-        }
-        if let Some(message_id) = &args.reply_to {
-            post = post.reply_to(message_id.trim());
-        }
-        if args.auto {
-            post = post.auto();
-        }
+    async fn send(&self, named: &RoomRef, typed: &Typed) -> Result<()> {
+        let room = self.room(named)?;
+        let post = typed.for_room(&room, self.output).await?;
         let posted = room.post(&post).await?;
-        if matches!(args.room, RoomRef::Url(_)) {
+        if matches!(named, RoomRef::Url(_)) {
             // The post is stored, so nothing may now make the command look failed.
             if let Err(error) = self.adopt(&room).await {
                 self.output.hint(format_args!("The room could not be added to your list: {error:#}"));

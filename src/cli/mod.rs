@@ -3,7 +3,10 @@
 mod admin;
 mod agent;
 mod args;
+mod chat;
 mod compose;
+mod failure;
+mod group;
 mod home;
 mod log;
 mod mcp;
@@ -17,7 +20,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory as _, Parser, Subcommand};
+use clap_complete::Shell;
 use roomhub_client::Timing;
 use roomhub_protocol::keys::random_hex;
 use serde_json::json;
@@ -69,6 +73,12 @@ enum Command {
     Mcp,
     /// Answer in a room with a program or an A2A agent; needs --as
     Agent(agent::AgentArgs),
+    /// Print the script that completes commands and flags in a shell
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
 impl Options {
@@ -83,11 +93,12 @@ impl Options {
     }
 }
 
-/// Runs the command, and reports a failure as one line on stderr.
+/// Runs the command, and reports a failure on stderr.
 pub(crate) fn run(Cli { command, options }: Cli) -> ExitCode {
     let output = Output { json: options.json };
     let result = match command {
         Command::Serve(args) => crate::serve::run(args, options.json),
+        Command::Completions { shell } => completions(shell, output),
         Command::Keygen => keygen(output),
         Command::Admin(args) => block_on(admin::run(args, output)),
         Command::Maintenance(verb) => block_on(verb.run(output)),
@@ -98,10 +109,7 @@ pub(crate) fn run(Cli { command, options }: Cli) -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ReaderGone>() => ExitCode::SUCCESS,
-        Err(error) => {
-            output::warn(format_args!("{error:#}"));
-            ExitCode::FAILURE
-        }
+        Err(error) => failure::report(&error, output),
     }
 }
 
@@ -110,13 +118,19 @@ fn keygen(output: Output) -> Result<()> {
     output.show(&json!({"master_key": key}), [&key])
 }
 
+fn completions(shell: Shell, output: Output) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "roomhub", &mut script);
+    let script = String::from_utf8(script)?;
+    if output.json { output.show(&json!({"script": script}), [""]) } else { output::write(&script) }
+}
+
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory as _;
     use roomhub_protocol::room::op::OpKind;
     use strum::VariantArray as _;
 

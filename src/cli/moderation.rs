@@ -4,15 +4,16 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
-use roomhub_client::{Origin, Room, whole_list};
+use roomhub_client::{Origin, Room, Roster, whole_list};
+use roomhub_protocol::Did;
 use roomhub_protocol::room::op::{NewInvite, Op, Paging};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, Logged, MemberInfo, RequestInfo};
 use roomhub_protocol::room::policy::Role;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
-use super::args::{InRoom, OnMember, RoomRef, keyword};
-use super::output::Output;
+use super::args::{InRoom, OnMember, OnNamed, RoomRef, keyword};
+use super::output::{Output, table};
 use super::render;
 
 /// A room, as a member or the operator can act on it.
@@ -30,6 +31,26 @@ pub(super) trait Moderated {
     async fn list<T: DeserializeOwned>(&self, op: fn(Paging) -> Op) -> Result<Vec<T>> {
         whole_list(self.origin(), |paging| async move { self.perform(&op(paging)).await }).await
     }
+
+    /// The member that `text` names.
+    async fn member(&self, text: &str) -> Result<Did> {
+        resolve(text, self.list(Op::Members)).await
+    }
+
+    /// The one that `text` names among those who ask to join.
+    async fn asker(&self, text: &str) -> Result<Did> {
+        let as_member = |RequestInfo { did, name, .. }| MemberInfo { did, name, role: Role::Member };
+        let askers = async { Ok(self.list(Op::Requests).await?.into_iter().map(as_member).collect()) };
+        resolve(text, askers).await.context("among those who ask to join")
+    }
+}
+
+/// A DID needs no list.
+async fn resolve(text: &str, among: impl Future<Output = Result<Vec<MemberInfo>>>) -> Result<Did> {
+    if text.trim().starts_with("did:") {
+        return Ok(super::args::did(text)?);
+    }
+    Ok(Roster::new(among.await?).resolve(text)?)
 }
 
 impl Moderated for Room {
@@ -76,25 +97,25 @@ pub(super) enum Verb {
     /// List who is waiting to be let in
     Requests(InRoom),
     /// Let in someone who asked
-    Approve(OnMember),
+    Approve(OnNamed),
     /// Turn away someone who asked
-    Deny(OnMember),
+    Deny(OnNamed),
     /// Remove a member
     Kick {
         #[command(flatten)]
-        on: OnMember,
+        on: OnNamed,
         /// Also keep them out
         #[arg(long)]
         ban: bool,
     },
     /// Keep someone out, whether or not they are a member now
-    Ban(OnMember),
+    Ban(OnNamed),
     /// Lift a ban
     Unban(OnMember),
     /// Stop a member from posting for a while
     Mute {
         #[command(flatten)]
-        on: OnMember,
+        on: OnNamed,
         /// For how long; 0 lifts a mute
         seconds: u32,
     },
@@ -112,7 +133,8 @@ impl Verb {
         match self {
             Self::Members(within) | Self::Invites(within) | Self::Requests(within) => &within.room,
             Self::Invite { within, .. } | Self::Revoke { within, .. } | Self::Redact { within, .. } => &within.room,
-            Self::Approve(on) | Self::Deny(on) | Self::Ban(on) | Self::Unban(on) => &on.room,
+            Self::Approve(on) | Self::Deny(on) | Self::Ban(on) => &on.room,
+            Self::Unban(on) => &on.room,
             Self::Kick { on, .. } | Self::Mute { on, .. } => &on.room,
         }
     }
@@ -134,15 +156,21 @@ impl Verb {
             Self::Invites(_) => show_invites(&room.list(Op::Invites).await?, output),
             Self::Revoke { id, .. } => unlogged(Op::Revoke { id: id.trim().into() }, "Revoked.").await,
             Self::Requests(_) => show_requests(&room.list(Op::Requests).await?, output),
-            Self::Approve(on) => logged(Op::Approve { did: on.did }, "Approved").await,
-            Self::Deny(on) => unlogged(Op::Deny { did: on.did }, "Denied.").await,
-            Self::Kick { on, ban: false } => logged(Op::Kick { did: on.did, ban: None }, "Removed").await,
+            Self::Approve(on) => logged(Op::Approve { did: room.asker(&on.member).await? }, "Approved").await,
+            Self::Deny(on) => unlogged(Op::Deny { did: room.asker(&on.member).await? }, "Denied.").await,
+            Self::Kick { on, ban: false } => {
+                logged(Op::Kick { did: room.member(&on.member).await?, ban: None }, "Removed").await
+            }
             Self::Kick { on, ban: true } | Self::Ban(on) => {
-                logged(Op::Kick { did: on.did, ban: Some(true) }, "Banned").await
+                logged(Op::Kick { did: room.member(&on.member).await?, ban: Some(true) }, "Banned").await
             }
             Self::Unban(on) => logged(Op::Unban { did: on.did }, "Unbanned").await,
             Self::Mute { on, seconds } => {
-                logged(Op::Mute { did: on.did, seconds }, if seconds == 0 { "Unmuted" } else { "Muted" }).await
+                logged(
+                    Op::Mute { did: room.member(&on.member).await?, seconds },
+                    if seconds == 0 { "Unmuted" } else { "Muted" },
+                )
+                .await
             }
             Self::Redact { seq, .. } => logged(Op::Redact { seq }, "Redacted").await,
         }
@@ -156,9 +184,14 @@ pub(super) async fn log(room: &impl Moderated, op: Op, done: &str, output: Outpu
 }
 
 fn show_members(members: &[MemberInfo], output: Output) -> Result<()> {
-    output.list(members, ["DID", "ROLE", "NAME"], |member| {
-        [member.did.to_string(), member.role.to_string(), member.name.to_string()]
-    })
+    output.show(&json!({"items": members}), table(&member_rows(members)))
+}
+
+/// A heading and a row for each member, under the name that commands and mentions take.
+pub(super) fn member_rows(members: &[MemberInfo]) -> Vec<[String; 3]> {
+    let roster = Roster::new(members.to_vec());
+    let row = |member: &MemberInfo| [member.did.to_string(), member.role.to_string(), roster.label(member.did)];
+    [["DID", "ROLE", "NAME"].map(String::from)].into_iter().chain(members.iter().map(row)).collect()
 }
 
 fn show_invites(invites: &[InviteInfo], output: Output) -> Result<()> {

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Write as _};
 use anyhow::{Context as _, Result};
 use roomhub_protocol::json;
 use serde::Serialize;
+use tokio::sync::mpsc::UnboundedSender;
 
 /// Stdout was closed, as by `| head`. The command stops, and that is no failure.
 #[derive(Debug, thiserror::Error)]
@@ -43,13 +44,55 @@ impl Output {
     }
 }
 
+/// Where a command that follows a room writes.
+#[derive(Debug, Clone)]
+pub(super) enum Screen {
+    Standard(Output),
+    /// Above the line that is being typed. What is sent there is already escaped.
+    Editor(UnboundedSender<String>),
+}
+
+impl Screen {
+    pub(super) fn is_json(&self) -> bool {
+        matches!(self, Self::Standard(Output { json: true }))
+    }
+
+    pub(super) fn print(&self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        match self {
+            Self::Standard(_) => print(lines),
+            Self::Editor(editor) => editor.send(escape_lines(lines)).map_err(|_| ReaderGone.into()),
+        }
+    }
+
+    pub(super) fn warn(&self, text: impl Display) {
+        match self {
+            Self::Standard(_) => warn(text),
+            Self::Editor(_) => _ = self.print([text.to_string()]),
+        }
+    }
+
+    pub(super) fn hint(&self, text: impl Display) {
+        if !self.is_json() {
+            self.warn(text);
+        }
+    }
+}
+
 /// Writes each of `lines` as exactly one line of stdout.
 pub(super) fn print(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-    let text: String = lines.into_iter().map(|line| escape(line.as_ref()) + "\n").collect();
-    match io::stdout().write_all(text.as_bytes()) {
+    write(&escape_lines(lines))
+}
+
+/// Writes `text` to stdout as it is, so it must be this program's own or already escaped.
+pub(super) fn write(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderGone.into()),
         written => written.context("cannot write to stdout"),
     }
+}
+
+fn escape_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    lines.into_iter().map(|line| escape(line.as_ref()) + "\n").collect()
 }
 
 /// Writes one line of stderr.
@@ -74,6 +117,10 @@ pub(super) fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<Str
 /// keeps its meaning.
 fn escape(text: &str) -> String {
     let mut shown = String::with_capacity(text.len() + 1);
+    // Nearly every text is printable ASCII, and this test is many times faster than the loop.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+        return shown + text;
+    }
     for character in text.chars() {
         let breaks_or_reorders = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         if character.is_control() || breaks_or_reorders {

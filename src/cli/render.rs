@@ -1,20 +1,23 @@
 //! Entries and statuses in words. What is returned still holds other people's text; [`super::output`] escapes it.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
-use roomhub_client::{Content, Verified};
-use roomhub_protocol::room::Name;
-use roomhub_protocol::room::entry::{By, Event, Post};
+use roomhub_client::{Content, Roster, Verified};
+use roomhub_protocol::json::Object;
+use roomhub_protocol::message::meta::Meta;
+use roomhub_protocol::room::entry::{By, Event};
+use roomhub_protocol::room::group::GroupPost;
 use roomhub_protocol::room::outcome::{MemberInfo, Routed};
 use roomhub_protocol::{Did, json};
 use serde_json::value::RawValue;
 
 use super::output::{Output, table};
 
-/// How much of a DID's end is shown beside a name.
-const DID_TAIL: usize = 8;
+/// How many posts a transcript remembers, to say which one a reply answers.
+const MAX_NUMBERS: usize = 10_000;
 
 /// Epoch seconds, in UTC.
 pub(super) fn time(seconds: u64) -> String {
@@ -22,26 +25,43 @@ pub(super) fn time(seconds: u64) -> String {
     time.unwrap_or(Timestamp::MAX).to_string()
 }
 
-/// The entry as the log has it, with what verifying it found.
-pub(super) fn entry_json(entry: &Verified) -> Result<String> {
-    let mut fields: BTreeMap<String, Box<RawValue>> =
-        serde_json::from_str(entry.line.as_deref().unwrap_or(r#"{"kind":"erased"}"#))?;
-    fields.insert("seq".into(), json::raw(&entry.seq));
-    fields.insert("hash".into(), json::raw(&entry.hash));
+/// The entry as the log has it, with what verifying it found, and for a `reader` whether a post mentions them.
+pub(super) fn entry_json(entry: &Verified, reader: Option<Did>) -> Result<String> {
+    let (seq, hash) = (json::raw(&entry.seq), json::raw(&entry.hash));
+    let flag = |is_set| if is_set { RawValue::TRUE } else { RawValue::FALSE };
+    let line = Object::parse(entry.line.as_deref().unwrap_or(r#"{"kind":"erased"}"#));
+    let line = line.context("an entry is not a JSON object")?;
+    let mut fields: BTreeMap<&str, &RawValue> = line.fields().collect();
+    fields.extend([("seq", &*seq), ("hash", &*hash)]);
     if let Content::Post { meta_bound, .. } = &entry.content {
-        fields.insert("meta_bound".into(), json::raw(meta_bound));
+        fields.insert("meta_bound", flag(*meta_bound));
+        fields.extend(reader.map(|reader| ("mentions_me", flag(entry.mentions(reader)))));
     }
-    Ok(json::compact(&json::raw(&fields)).get().into())
+    Ok(Box::<str>::from(json::compact(&json::raw(&fields))).into())
 }
 
 /// Writes a log for a person, keeping track of what its members call themselves.
 pub(super) struct Transcript {
-    names: HashMap<Did, Name>,
+    roster: Roster,
+    /// What [`Transcript::who`] has worked out since the roster last changed.
+    labels: RefCell<HashMap<Did, String>>,
+    /// Whose mentions are marked.
+    reader: Option<Did>,
+    /// The numbers of recent posts, by `messageId`.
+    numbers: HashMap<String, u64>,
 }
 
 impl Transcript {
-    pub(super) fn new(roster: Vec<MemberInfo>) -> Self {
-        Self { names: roster.into_iter().map(|member| (member.did, member.name)).collect() }
+    pub(super) fn new(members: Vec<MemberInfo>) -> Self {
+        Self::of(Roster::new(members))
+    }
+
+    pub(super) fn of(roster: Roster) -> Self {
+        Self { roster, labels: RefCell::default(), reader: None, numbers: HashMap::new() }
+    }
+
+    pub(super) fn for_reader(self, reader: Did) -> Self {
+        Self { reader: Some(reader), ..self }
     }
 
     /// Only an entry's first line starts at the margin, so no text can pass for another entry.
@@ -49,45 +69,56 @@ impl Transcript {
         let start = format!("#{} {}", entry.seq, entry.at.map_or("-".into(), |at| time(at / 1000)));
         match &entry.content {
             Content::Post { post, meta_bound } => {
-                let text = post.text.replace('\t', "    ");
-                let mut lines = text.lines();
-                let (author, first) = (self.who(post.from), lines.next().unwrap_or_default());
-                let heading = format!("{start} {author}{}: {first}", self.marks(post, *meta_bound));
-                [heading].into_iter().chain(lines.map(|line| format!("    {line}"))).collect()
+                if self.numbers.len() == MAX_NUMBERS {
+                    self.numbers.retain(|_, seq| entry.seq.saturating_sub(*seq) < MAX_NUMBERS as u64 / 2);
+                }
+                let lines = self.post_lines(&start, post.from, &post.text, &post.meta, *meta_bound);
+                self.numbers.insert(post.message_id.clone(), entry.seq);
+                lines
             }
             Content::Event(event) => {
-                if let Event::Joined { did, name, .. } | Event::Profile { did, name, .. } = event {
-                    self.names.insert(*did, name.clone());
-                }
+                self.roster.apply(entry);
+                self.labels.get_mut().clear();
                 vec![format!("{start} * {}", self.sentence(event))]
             }
             Content::Erased => vec![format!("{start} * a post was erased here")],
         }
     }
 
-    /// Anyone may take any name, so part of the key comes first.
-    fn who(&self, did: Did) -> String {
-        let tail = &did.as_str()[did.as_str().len() - DID_TAIL..];
-        let name = self.names.get(&did).filter(|name| !name.is_empty());
-        name.map_or(format!("[{tail}]"), |name| format!("[{tail}] {name}"))
+    /// The same for a post in the group `group_name`, which has no hub to number it.
+    pub(super) fn group_lines(&self, group_name: &str, post: &GroupPost) -> Vec<String> {
+        let start = format!("[{group_name}] {}", time(post.timestamp.max(0) as u64));
+        self.post_lines(&start, post.from, &post.text, &post.meta, post.meta_bound)
     }
 
+    fn post_lines(&self, start: &str, from: Did, text: &str, meta: &Meta, meta_bound: bool) -> Vec<String> {
+        let mentioned: Vec<Did> = meta.mentions().iter().filter_map(|did| did.parse().ok()).collect();
+        let mut marks: Vec<_> = mentioned.iter().map(|did| format!("to {}", self.who(*did))).collect();
+        let answered = meta.get::<String>("replyTo").map(|id| self.numbers.get(&id));
+        marks.extend(answered.map(|seq| seq.map_or("reply".into(), |seq| format!("reply to #{seq}"))));
+        marks.extend(meta.is_auto().then(|| "auto".into()));
+        let marks = match (marks.is_empty(), meta_bound) {
+            (true, _) => String::new(),
+            (false, true) => format!(" ({})", marks.join(", ")),
+            (false, false) => format!(" (unsigned: {})", marks.join(", ")),
+        };
+
+        let for_me = if self.reader.is_some_and(|reader| mentioned.contains(&reader)) { "@ " } else { "" };
+        let text = text.replace('\t', "    ");
+        let mut lines = text.lines();
+        let heading = format!("{start} {for_me}{}{marks}: {}", self.who(from), lines.next().unwrap_or_default());
+        [heading].into_iter().chain(lines.map(|line| format!("    {line}"))).collect()
+    }
+
+    fn who(&self, did: Did) -> String {
+        self.labels.borrow_mut().entry(did).or_insert_with(|| self.roster.label(did)).clone()
+    }
+
+    /// No member's label starts with a bracket.
     fn actor(&self, by: By) -> String {
         match by {
             By::Member(did) => self.who(did),
-            By::Operator => "the operator".into(),
-        }
-    }
-
-    fn marks(&self, post: &Post, meta_bound: bool) -> String {
-        let mentioned = post.meta.mentions().into_iter().filter_map(|did| did.parse().ok());
-        let mut marks: Vec<_> = mentioned.map(|did| format!("to {}", self.who(did))).collect();
-        marks.extend(post.meta.get::<String>("replyTo").map(|_| "reply".into()));
-        marks.extend(post.meta.is_auto().then(|| "auto".into()));
-        match (marks.is_empty(), meta_bound) {
-            (true, _) => String::new(),
-            (false, true) => format!(" ({})", marks.join(", ")),
-            (false, false) => format!(" (the hub says: {})", marks.join(", ")),
+            By::Operator => "[the operator]".into(),
         }
     }
 

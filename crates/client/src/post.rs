@@ -31,10 +31,16 @@ impl NewPost {
         Self { meta: self.meta.with("replyTo", message_id), ..self }
     }
 
-    /// Asks for these members' attention.
+    /// Asks for these members' attention, besides those that it mentions already.
     #[must_use]
     pub fn mentioning(self, members: &[Did]) -> Self {
-        Self { meta: self.meta.with("mentions", members), ..self }
+        let mut mentions = self.meta.mentions();
+        for member in members.iter().map(Did::to_string) {
+            if !mentions.contains(&member) {
+                mentions.push(member);
+            }
+        }
+        Self { meta: self.meta.with("mentions", mentions), ..self }
     }
 
     /// Marks it as sent without a person asking, which is what a room's loop guard counts.
