@@ -104,7 +104,7 @@ where
 
 /// A setting's new value, or `none` to unset it.
 #[derive(Debug, Clone, Copy)]
-struct Setting<T>(Option<T>);
+pub(super) struct Setting<T>(pub(super) Option<T>);
 
 impl<T: FromStr<Err: fmt::Display>> FromStr for Setting<T> {
     type Err = String;

@@ -63,7 +63,7 @@ enum Command {
     Serve(crate::config::ServeArgs),
     /// Print a new master key for a hub
     Keygen,
-    /// Manage a hub's rooms as its operator
+    /// Manage a running hub: its rooms, tenants and tokens
     Admin(admin::AdminArgs),
     #[command(flatten)]
     Maintenance(admin::Maintenance),
