@@ -27,19 +27,28 @@ pub(super) struct Access {
 }
 
 impl Access {
-    pub(super) fn connect(&self) -> Result<Api> {
+    /// For the calls that need no token.
+    pub(super) fn connect_anonymously(&self) -> Result<Api> {
+        Api::new(self.origin()?, None)
+    }
+
+    fn origin(&self) -> Result<Origin> {
         let dir = self.data_dir.display();
-        let origin = match &self.admin_url {
-            Some(origin) => origin.clone(),
+        match &self.admin_url {
+            Some(origin) => Ok(origin.clone()),
             None => self.stored_origin()?.with_context(|| {
                 format!(
                     "no hub has run with the data directory {dir}; start one with `roomhub serve`, \
                      give its --data-dir, or set ROOMHUB_ADMIN_URL and ROOMHUB_ADMIN_TOKEN"
                 )
-            })?,
-        };
+            }),
+        }
+    }
+
+    pub(super) fn connect(&self) -> Result<Api> {
+        let (dir, origin) = (self.data_dir.display(), self.origin()?);
         if let Some(token) = self.admin_token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
-            return Api::new(origin, token);
+            return Api::new(origin, Some(token));
         }
 
         let Some(token) = self.stored(ADMIN_TOKEN_FILE)? else {
@@ -49,7 +58,7 @@ impl Access {
             origin.is_loopback() || self.stored_origin()?.as_ref() == Some(&origin),
             "the token in {dir} is not for {origin} and was not sent; set ROOMHUB_ADMIN_TOKEN to that hub's"
         );
-        Api::new(origin, &token)
+        Api::new(origin, Some(&token))
     }
 
     fn stored_origin(&self) -> Result<Option<Origin>> {

@@ -1,23 +1,33 @@
-//! Calls to the admin API. They carry no id by which a repeat could be recognised, so none is retried.
+//! Calls to the admin API. None is retried: whether to repeat one is the operator's choice.
+
+use std::cell::Cell;
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::str::FromStr;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::header::HeaderValue;
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use roomhub_client::http::Http;
-use roomhub_client::{Origin, Timing, whole_list};
+use roomhub_client::{Error, Origin, Timing, whole_list};
 use roomhub_protocol::Did;
-use roomhub_protocol::room::op::{Op, OpKind};
+use roomhub_protocol::room::op::{Op, OpKind, Paging};
+use roomhub_protocol::room::outcome::List;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use tokio::time::timeout;
 
 use crate::cli::args::RoomRef;
 use crate::cli::moderation::Moderated;
 
 pub(super) const ROOMS: &str = "/v1/rooms";
+pub(super) const DOCUMENT: &str = "/v1/openapi.json";
 
 pub(super) struct Api {
     http: Http,
-    token: String,
+    token: Option<String>,
+    pub(super) idempotency_key: Option<HeaderValue>,
 }
 
 /// A room as the API describes it.
@@ -33,7 +43,7 @@ pub(super) struct RoomInfo {
 /// The calls below one room's path.
 pub(super) struct AdminRoom<'a> {
     api: &'a Api,
-    did: Did,
+    pub(super) did: Did,
 }
 
 #[derive(Deserialize)]
@@ -42,62 +52,151 @@ struct Problem {
     reason: Option<String>,
 }
 
+/// An id that stays in its place in a path. Anything else could leave it, and `..` would delete what is above.
+#[derive(Debug, Clone, Serialize)]
+pub(super) struct Id(String);
+
+impl FromStr for Id {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'));
+        let is_id = is_plain && text.bytes().any(|byte| byte != b'.');
+        is_id.then(|| Self(text.into())).ok_or("expected an id: letters, digits, `-` and `_`")
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
 impl Api {
-    pub(super) fn new(origin: Origin, token: &str) -> Result<Self> {
-        ensure!(!token.contains(char::is_control), "the admin token must be a single line");
-        Ok(Self { http: Http::new(origin)?, token: token.into() })
+    pub(super) fn new(origin: Origin, token: Option<&str>) -> Result<Self> {
+        ensure!(!token.unwrap_or_default().contains(char::is_control), "the admin token must be a single line");
+        Ok(Self { http: Http::new(origin)?, token: token.map(Into::into), idempotency_key: None })
     }
 
     pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, path).bearer_auth(&self.token).timeout(Timing::default().answer_within)
+        self.untimed(method, path).timeout(Timing::default().answer_within)
+    }
+
+    /// A `POST` that makes something, and that the hub recognises by its key when it is repeated.
+    pub(super) fn creation(&self, path: &str) -> RequestBuilder {
+        let request = self.request(Method::POST, path);
+        match &self.idempotency_key {
+            Some(key) => request.header("Idempotency-Key", key),
+            None => request,
+        }
+    }
+
+    fn untimed(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, path);
+        match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
     }
 
     /// The answer as a `T`, an empty one being `null`.
     pub(super) async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let origin = self.http.origin();
-        let response = self.http.send(request).await?;
+        let response = self.send(request).await?;
         let status = response.status();
         let body = self.http.body(response).await?;
-        let not_the_api = || anyhow!("{origin} is not a hub's admin API (HTTP {status}); check ROOMHUB_ADMIN_URL");
-        if status.is_success() {
-            return serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(|_| not_the_api());
-        }
-        if status == StatusCode::UNAUTHORIZED {
-            bail!("{origin} refused the admin token; set ROOMHUB_ADMIN_TOKEN to the one that the hub runs with");
-        }
-        // The members' port is the likely mistake, and its 404s look like the admin API's.
-        if status == StatusCode::NOT_FOUND && !self.has_health_check().await? {
-            return Err(not_the_api());
-        }
-        let Problem { detail, reason } = serde_json::from_slice(&body).map_err(|_| not_the_api())?;
-        bail!("the hub refused: {detail} ({})", reason.unwrap_or_else(|| status.to_string()))
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(|_| self.not_the_api(status))
     }
 
-    async fn has_health_check(&self) -> Result<bool> {
-        Ok(self.http.send(self.request(Method::GET, "/healthz")).await?.status() != StatusCode::NOT_FOUND)
+    pub(super) async fn text(&self, path: &str) -> Result<String> {
+        let response = self.send(self.request(Method::GET, path)).await?;
+        Ok(String::from_utf8_lossy(&self.http.body(response).await?).into())
     }
 
-    pub(super) async fn rooms(&self) -> Result<Vec<RoomInfo>> {
-        whole_list(self.http.origin(), |paging| self.call(self.request(Method::GET, ROOMS).query(&paging))).await
+    /// Hands an answer of any length to `take` as it comes. Only a silence is limited in time.
+    pub(super) async fn stream(&self, path: &str, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let patience = Timing::default().answer_within;
+        let broken = |cause: &str| Error::Interrupted { hub: self.http.origin().clone(), cause: cause.into() };
+        let sent = timeout(patience, self.send(self.untimed(Method::GET, path))).await;
+        let mut response = sent.map_err(|_| broken("no answer"))??;
+        loop {
+            let chunk = timeout(patience, response.chunk()).await.map_err(|_| broken("the answer stalled"))?;
+            let Some(chunk) = chunk.map_err(|_| broken("the answer was broken off"))? else { return Ok(()) };
+            take(&chunk)?;
+        }
     }
 
-    /// The room that a command names. A name is looked for among all of the hub's rooms.
+    /// The items of the list at `path` that `filter` selects: all of them, or the first `limit`.
+    pub(super) async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        filter: &Value,
+        limit: Option<NonZeroUsize>,
+    ) -> Result<Vec<T>> {
+        let left = Cell::new(limit.map_or(usize::MAX, usize::from));
+        let part = async |paging: Paging| {
+            let limit = u32::try_from(left.get()).ok().and_then(NonZeroU32::new).or(paging.limit);
+            let request = self.request(Method::GET, path).query(filter).query(&Paging { limit, ..paging });
+            let List { items, next } = self.call::<List<T>>(request).await?;
+            left.set(left.get().saturating_sub(items.len()));
+            Ok(List { items, next: next.filter(|_| left.get() > 0) })
+        };
+        whole_list(self.http.origin(), part).await
+    }
+
+    /// The room that a command names.
     pub(super) async fn room(&self, room: &RoomRef) -> Result<AdminRoom<'_>> {
         let did = match room {
             RoomRef::Url(address) => address.did,
             RoomRef::Id(did) => *did,
             RoomRef::Name(name) => {
-                let found = name.pick(self.rooms().await?, |room| (&room.name, room.did))?;
+                let candidates: Vec<RoomInfo> = self.list(ROOMS, &json!({"q": room.to_string()}), None).await?;
+                let found = name.pick(candidates, |room| (&room.name, room.did))?;
                 found.with_context(|| format!("the hub has no room `{room}`; see `roomhub admin rooms list`"))?.did
             }
         };
         Ok(AdminRoom { api: self, did })
     }
+
+    /// The answer, if it is a success.
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = self.http.send(request).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let origin = self.http.origin();
+        if status == StatusCode::UNAUTHORIZED && self.token.is_some() {
+            bail!("{origin} refused the admin token; set ROOMHUB_ADMIN_TOKEN to one that is not revoked or expired");
+        }
+        // The members' port is the likely mistake, and its 404s look like the admin API's.
+        if status == StatusCode::NOT_FOUND && !self.has_document().await? {
+            return Err(self.not_the_api(status));
+        }
+        if matches!(status, StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED) && self.token.is_none() {
+            bail!("{origin} does not serve this; if the hub has a --metrics-listen, give that address as --admin-url");
+        }
+        let body = self.http.body(response).await?;
+        let Problem { detail, reason } = serde_json::from_slice(&body).map_err(|_| self.not_the_api(status))?;
+        bail!("the hub refused: {detail} ({})", reason.unwrap_or_else(|| status.to_string()))
+    }
+
+    async fn has_document(&self) -> Result<bool> {
+        Ok(self.http.send(self.request(Method::GET, DOCUMENT)).await?.status() != StatusCode::NOT_FOUND)
+    }
+
+    fn not_the_api(&self, status: StatusCode) -> anyhow::Error {
+        anyhow!("{} is not a hub's admin API (HTTP {status}); check ROOMHUB_ADMIN_URL", self.http.origin())
+    }
 }
 
 impl AdminRoom<'_> {
-    pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.api.request(method, &format!("{ROOMS}/{}{path}", self.did.room_id()))
+    pub(super) fn path(&self, below: &str) -> String {
+        format!("{ROOMS}/{}{below}", self.did.room_id())
+    }
+
+    pub(super) fn request(&self, method: Method, below: &str) -> RequestBuilder {
+        self.api.request(method, &self.path(below))
     }
 }
 
@@ -109,12 +208,10 @@ impl Moderated for AdminRoom<'_> {
     async fn perform<T: DeserializeOwned>(&self, op: &Op) -> Result<T> {
         let request = match op {
             Op::Members(paging) => self.request(Method::GET, "/members").query(paging),
-            Op::Invite(invite) => self.request(Method::POST, "/invites").json(invite),
+            Op::Invite(invite) => self.api.creation(&self.path("/invites")).json(invite),
             Op::Invites(paging) => self.request(Method::GET, "/invites").query(paging),
             Op::Revoke { id } => {
-                // Anything else could leave its place in the path, and `..` would delete the room.
-                let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
-                ensure!(!id.is_empty() && id.bytes().all(is_plain), "expected an invite's id, as `invites` shows it");
+                let id: Id = id.parse().map_err(|_| anyhow!("expected an invite's id, as `invites` shows it"))?;
                 self.request(Method::DELETE, &format!("/invites/{id}"))
             }
             Op::Requests(paging) => self.request(Method::GET, "/requests").query(paging),

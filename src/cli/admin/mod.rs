@@ -1,19 +1,26 @@
-//! An operator's verbs, over the admin API.
+//! An operator's verbs: those over the admin API, and those of [`maintenance`].
 
 mod access;
 mod api;
+mod fields;
 mod maintenance;
+mod messages;
 mod rooms;
+mod tenants;
+mod tokens;
+mod watch;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use reqwest::Method;
+use reqwest::header::HeaderValue;
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::outcome::MemberInfo;
 use roomhub_protocol::room::policy::Role;
 use serde_json::json;
 
 use self::access::Access;
+use self::fields::given;
 pub(super) use self::maintenance::Maintenance;
 use super::args::{OnMember, keyword};
 use super::output::Output;
@@ -23,6 +30,9 @@ use super::{moderation, render};
 pub(super) struct AdminArgs {
     #[command(subcommand)]
     verb: Verb,
+    /// When making a room, invite, tenant or token: repeating the command with the same key makes no second one
+    #[arg(long, global = true, value_name = "KEY", value_parser = idempotency_key)]
+    idempotency_key: Option<HeaderValue>,
     #[command(flatten)]
     access: Access,
 }
@@ -32,6 +42,12 @@ enum Verb {
     /// Create, list, change and delete rooms
     #[command(subcommand)]
     Rooms(rooms::Verb),
+    /// Create, list, change and delete tenants, and show their usage
+    #[command(subcommand)]
+    Tenants(tenants::Verb),
+    /// Create, list and revoke tokens for this API
+    #[command(subcommand)]
+    Tokens(tokens::Verb),
     /// Put someone in a room without an invite, or change a member's name or role
     Add {
         #[command(flatten)]
@@ -47,11 +63,42 @@ enum Verb {
     Moderate(moderation::Verb),
     /// Show how pushing to a member is going
     Route(OnMember),
+    #[command(flatten)]
+    Messages(messages::Verb),
+    #[command(flatten)]
+    Watch(watch::Verb),
 }
 
-pub(super) async fn run(AdminArgs { verb, access }: AdminArgs, output: Output) -> Result<()> {
-    let api = access.connect()?;
+impl Verb {
+    fn creates(&self) -> bool {
+        matches!(
+            self,
+            Self::Rooms(rooms::Verb::Create(_))
+                | Self::Tenants(tenants::Verb::Create(_))
+                | Self::Tokens(tokens::Verb::Create { .. })
+                | Self::Moderate(moderation::Verb::Invite { .. })
+        )
+    }
+}
+
+fn idempotency_key(text: &str) -> Result<HeaderValue, &'static str> {
+    // An unset variable in a script must not turn the protection off.
+    let key = Some(text.trim()).filter(|key| !key.is_empty() && key.is_ascii());
+    key.and_then(|key| key.parse().ok()).ok_or("expected some printable ASCII, such as a UUID")
+}
+
+pub(super) async fn run(AdminArgs { verb, idempotency_key, access }: AdminArgs, output: Output) -> Result<()> {
+    ensure!(idempotency_key.is_none() || verb.creates(), "--idempotency-key is only for `create` and `invite`");
+    let mut api = match &verb {
+        Verb::Watch(verb) if !verb.needs_token() => access.connect_anonymously()?,
+        _ => access.connect()?,
+    };
+    api.idempotency_key = idempotency_key;
     match verb {
+        Verb::Tenants(verb) => verb.run(&api, output).await,
+        Verb::Tokens(verb) => verb.run(&api, output).await,
+        Verb::Messages(verb) => verb.run(&api, output).await,
+        Verb::Watch(verb) => verb.run(&api, output).await,
         Verb::Rooms(verb) => verb.run(&api, output).await,
         Verb::Add { on, name, role } => {
             let request = api.room(&on.room).await?.request(Method::PUT, &format!("/members/{}", on.did));
@@ -67,12 +114,4 @@ pub(super) async fn run(AdminArgs { verb, access }: AdminArgs, output: Output) -
             render::show_route(&api.call(request).await?, output)
         }
     }
-}
-
-/// The object without the fields whose flags were not given.
-fn given(mut object: serde_json::Value) -> serde_json::Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    object
 }

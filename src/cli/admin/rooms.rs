@@ -1,17 +1,21 @@
 //! `roomhub admin rooms`.
 
+use std::num::{NonZeroU32, NonZeroUsize};
+
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use roomhub_protocol::Did;
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::op::Op;
+use roomhub_protocol::room::outcome::Logged;
 use roomhub_protocol::room::policy::{Confidentiality, Lifetime, Preset};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::api::{Api, ROOMS, RoomInfo};
-use super::given;
+use super::api::{Api, Id, ROOMS, RoomInfo};
+use super::fields::{given, words};
+use super::tenants;
 use crate::cli::args::{self, Configure, InRoom, Traits, keyword};
 use crate::cli::moderation::{Moderated as _, log};
 use crate::cli::output::Output;
@@ -21,12 +25,26 @@ use crate::cli::render;
 pub(super) enum Verb {
     /// Make a room, and print the link by which its owner joins
     Create(Create),
-    /// List all rooms
-    List,
+    /// List or search rooms, newest first
+    #[command(visible_alias = "search")]
+    List {
+        /// Only rooms whose name or topic has this text, in any letter case
+        text: Option<String>,
+        /// Only this tenant's
+        #[arg(long, value_parser = tenants::id)]
+        tenant: Option<Id>,
+        /// The most rooms to show [default: all]
+        #[arg(long, value_name = "N")]
+        limit: Option<NonZeroUsize>,
+    },
     /// Describe a room
     Show(InRoom),
     /// Change a room's settings
     Configure(Configure),
+    /// Stop a room from serving its members, until it is resumed
+    Suspend(InRoom),
+    /// Let a suspended room serve again
+    Resume(InRoom),
     /// End a room for good. A persistent one stays readable
     Close(InRoom),
     /// Erase a room with its log and its key
@@ -43,6 +61,9 @@ pub(super) enum Verb {
 pub(super) struct Create {
     /// The room's display name
     name: Name,
+    /// Whose room it is [default: your token's tenant, or `default`]
+    #[arg(long, value_parser = tenants::id)]
+    tenant: Option<Id>,
     /// The policy to start from; the flags for single axes override it
     #[arg(long, ignore_case = true, value_parser = keyword::<Preset>())]
     preset: Option<Preset>,
@@ -51,6 +72,9 @@ pub(super) struct Create {
     owner: Option<Did>,
     #[command(flatten)]
     traits: Traits,
+    /// How long entries are kept [default: for ever]
+    #[arg(long, value_name = "SECONDS")]
+    retention_seconds: Option<NonZeroU32>,
     /// Whether the room is erased in the end
     #[arg(long, ignore_case = true, value_parser = keyword::<Lifetime>())]
     lifetime: Option<Lifetime>,
@@ -63,10 +87,11 @@ impl Verb {
     pub(super) async fn run(self, api: &Api, output: Output) -> Result<()> {
         match self {
             Self::Create(args) => create(args, api, output).await,
-            Self::List => output.list(&api.rooms().await?, ["ID", "MEMBERS", "STATE", "POLICY", "NAME"], |room| {
-                let [members, policy] = ["members", "policy"].map(|field| detail(room, field).unwrap_or_default());
-                [room.did.room_id().into(), members, state(room), policy, room.name.clone()]
-            }),
+            Self::List { text, tenant, limit } => {
+                show_list(&api.list(ROOMS, &given(json!({"q": text, "tenant": tenant})), limit).await?, output)
+            }
+            Self::Suspend(within) => switch(&within, "/suspend", "Suspended", api, output).await,
+            Self::Resume(within) => switch(&within, "/resume", "Resumed", api, output).await,
             Self::Show(within) => {
                 show(&api.call(api.room(&within.room).await?.request(Method::GET, "")).await?, output)
             }
@@ -85,18 +110,32 @@ impl Verb {
 }
 
 async fn create(args: Create, api: &Api, output: Output) -> Result<()> {
-    let Create { name, preset, owner, traits, lifetime, confidentiality } = args;
+    let Create { name, tenant, preset, owner, traits, retention_seconds, lifetime, confidentiality } = args;
     let policy = given(json!({
         "visibility": traits.visibility, "lifetime": lifetime, "join": traits.join, "confidentiality": confidentiality,
     }));
     let body = given(json!({
         "name": name, "preset": preset, "policy": policy, "owner": owner, "history": traits.history,
         "topic": traits.topic.filter(|topic| !topic.is_empty()), "ttl_seconds": traits.ttl_seconds,
+        "retention_seconds": retention_seconds, "tenant": tenant,
     }));
-    let room: RoomInfo = api.call(api.request(Method::POST, ROOMS).json(&body)).await?;
+    let room: RoomInfo = api.call(api.creation(ROOMS).json(&body)).await?;
     output.show(&room, [detail(&room, "owner_invite").unwrap_or_else(|| room.url.clone())])?;
     output.hint(format_args!("Created {}. Its owner passes this link to `roomhub join`.", room.name));
     Ok(())
+}
+
+async fn switch(within: &InRoom, path: &str, done: &str, api: &Api, output: Output) -> Result<()> {
+    let logged: Logged = api.call(api.room(&within.room).await?.request(Method::POST, path)).await?;
+    output.show(&logged, [format!("{done} (entry {}).", logged.seq)])
+}
+
+fn show_list(rooms: &[RoomInfo], output: Output) -> Result<()> {
+    output.list(rooms, ["ID", "TENANT", "MEMBERS", "STATE", "POLICY", "NAME"], |room| {
+        let [tenant, members, policy] =
+            ["tenant", "members", "policy"].map(|field| detail(room, field).unwrap_or_default());
+        [room.did.room_id().into(), tenant, members, state(room), policy, room.name.clone()]
+    })
 }
 
 fn show(room: &RoomInfo, output: Output) -> Result<()> {
@@ -105,6 +144,7 @@ fn show(room: &RoomInfo, output: Output) -> Result<()> {
         ("Topic", detail(room, "topic")),
         ("URL", Some(room.url.clone())),
         ("DID", Some(room.did.to_string())),
+        ("Tenant", detail(room, "tenant")),
         ("State", Some(state(room))),
         ("Members", detail(room, "members")),
         ("Policy", detail(room, "policy")),
@@ -117,23 +157,10 @@ fn show(room: &RoomInfo, output: Output) -> Result<()> {
 }
 
 fn state(room: &RoomInfo) -> String {
-    if room.details.get("closed") == Some(&Value::Bool(true)) { "closed" } else { "active" }.into()
+    let holds = |state: &&str| room.details.get(*state) == Some(&Value::Bool(true));
+    ["suspended", "closed"].into_iter().find(holds).unwrap_or("active").into()
 }
 
 fn detail(room: &RoomInfo, field: &str) -> Option<String> {
     room.details.get(field).and_then(words)
-}
-
-/// A value without JSON's punctuation, unless there is nothing in it.
-fn words(value: &Value) -> Option<String> {
-    match value {
-        Value::Null => None,
-        Value::String(text) => Some(text.clone()),
-        Value::Object(fields) => {
-            let pairs: Vec<_> =
-                fields.iter().filter_map(|(key, value)| Some(format!("{key}={}", words(value)?))).collect();
-            (!pairs.is_empty()).then(|| pairs.join(" "))
-        }
-        other => Some(other.to_string()),
-    }
 }
