@@ -6,6 +6,7 @@ mod support;
 
 mod admin;
 mod groups;
+mod admin_api;
 mod library;
 mod lies;
 mod members;
