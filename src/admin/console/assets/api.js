@@ -27,6 +27,17 @@ export class ApiError extends Error {
 }
 
 /**
+ * A handler for `catch` that takes one of these statuses for an answer.
+ * @template T
+ * @param {number[]} statuses
+ * @param {T} answer
+ */
+export const onStatus = (statuses, answer) => (/** @type {unknown} */ error) => {
+  if (error instanceof ApiError && statuses.includes(error.status)) return answer;
+  throw error;
+};
+
+/**
  * `path` with those parameters of `query` that have a value.
  * @param {string} path
  * @param {Query} query
@@ -85,8 +96,8 @@ export async function change(method, path, body) {
   await send(method, path, body && { body });
 }
 
-/** The latest creation whose answer never came. Repeating it reuses its key, so that nothing is made twice. */
-let unanswered = { request: "", key: "" };
+/** The latest creation that may or may not have happened. Repeating it reuses its key, so nothing is made twice. */
+let inDoubt = { request: "", key: "" };
 
 /**
  * @param {string} path
@@ -96,10 +107,15 @@ let unanswered = { request: "", key: "" };
 export async function create(path, body) {
   const request = JSON.stringify([path, body]);
   // crypto.randomUUID is missing on pages that are served over plain HTTP.
-  if (unanswered.request !== request) unanswered = { request, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-  const created = await (await send("POST", path, { body, headers: { "idempotency-key": unanswered.key } })).json();
-  unanswered = { request: "", key: "" };
-  return created;
+  const key = inDoubt.request === request ? inDoubt.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  inDoubt = { request: "", key: "" };
+  try {
+    return await (await send("POST", path, { body, headers: { "idempotency-key": key } })).json();
+  } catch (error) {
+    const wasRefused = error instanceof ApiError && error.status >= 400 && error.status < 500;
+    if (!wasRefused) inDoubt = { request, key };
+    throw error;
+  }
 }
 
 /**

@@ -3,9 +3,20 @@
 /** @typedef {[name: string, size: number][]} Units Smallest first. */
 
 /** @type {Units} */
-export const TIME_UNITS = [["seconds", 1], ["minutes", 60], ["hours", 3600], ["days", 86_400]];
+export const TIME_UNITS = [
+  ["seconds", 1],
+  ["minutes", 60],
+  ["hours", 3600],
+  ["days", 86_400],
+];
 /** @type {Units} */
-export const BYTE_UNITS = [["bytes", 1], ["KiB", 2 ** 10], ["MiB", 2 ** 20], ["GiB", 2 ** 30], ["TiB", 2 ** 40]];
+export const BYTE_UNITS = [
+  ["bytes", 1],
+  ["KiB", 2 ** 10],
+  ["MiB", 2 ** 20],
+  ["GiB", 2 ** 30],
+  ["TiB", 2 ** 40],
+];
 
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "always" });
 

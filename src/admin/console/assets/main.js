@@ -81,16 +81,24 @@ function showFrame() {
     location.replace(location.pathname);
   };
   const reach = me.tenant === null ? "Whole hub" : `Tenant ${me.tenant}`;
-  fill(app,
+  fill(
+    app,
     button("Skip to content", () => main.focus(), { class: "skip" }),
-    h("header", { class: "side" },
+    h(
+      "header",
+      { class: "side" },
       h("a", { class: "brand", href: "#/overview" }, h("img", { src: "/console/icon.svg", alt: "" }), "roomhub"),
       nav,
-      h("div", { class: "account" },
+      h(
+        "div",
+        { class: "account" },
         noted(said(me.name), noted(reach, me.scopes.join(", "))),
         h("a", { href: "/docs", target: "_blank" }, "API reference"),
-        button("Sign out", signOut, { class: "small" }))),
-    main);
+        button("Sign out", signOut, { class: "small" }),
+      ),
+    ),
+    main,
+  );
   void route();
 }
 

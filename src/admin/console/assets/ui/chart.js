@@ -28,12 +28,22 @@ export function chart(title, unit, tone) {
   const [area, line] = [svg("path", { class: "area" }), svg("path", { class: "line" })];
   const marker = svg("path", { class: "marker" });
   const rules = svg("path", { class: "rules", d: [0, SIZE / 2, SIZE].map((y) => `M0 ${y}H${SIZE}`).join("") });
-  const plot = svg("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img" }, rules, area, line, marker);
-  const node = h("figure", { class: `card chart ${tone}` },
+  const plot = svg(
+    "svg",
+    { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img" },
+    rules,
+    area,
+    line,
+    marker,
+  );
+  const node = h(
+    "figure",
+    { class: `card chart ${tone}` },
     h("figcaption", {}, h("span", {}, title), h("span", {}, reading, " ", note)),
     h("div", { class: "scale", "aria-hidden": "true" }, top, h("span", {}, "0")),
     plot,
-    h("div", { class: "times", "aria-hidden": "true" }, start, h("span", {}, "now")));
+    h("div", { class: "times", "aria-hidden": "true" }, start, h("span", {}, "now")),
+  );
 
   /** @type {(Point & {x: number})[]} */
   let placed = [];

@@ -51,7 +51,8 @@ export function ask({ title, body, submit, run, done, danger }) {
 export function askTwice(word, parts) {
   const typed = textField(`Type ${word} to confirm`, { required: true });
   const run = async () => {
-    if (typed.value().toLowerCase() !== word.toLowerCase()) throw new Error(`That is not ${word}. Nothing was changed.`);
+    if (typed.value().toLowerCase() !== word.toLowerCase())
+      throw new Error(`That is not ${word}. Nothing was changed.`);
     await parts.run();
   };
   ask({ ...parts, body: [...parts.body, typed.node], danger: true, run });
@@ -66,6 +67,14 @@ export function askTwice(word, parts) {
 export function reveal(title, purpose, secret) {
   const content = secret
     ? [h("p", {}, purpose), copyable(secret), notice("warn", "Copy it now. It cannot be shown again.")]
-    : [notice("warn", "An earlier attempt went through, and its secret cannot be shown again. Revoke it and make another.")];
-  void show(title, (close) => [...content, h("div", { class: "row end" }, button("Done", close, { class: "primary" }))]);
+    : [
+        notice(
+          "warn",
+          "An earlier attempt went through, and its secret cannot be shown again. Revoke it and make another.",
+        ),
+      ];
+  void show(title, (close) => [
+    ...content,
+    h("div", { class: "row end" }, button("Done", close, { class: "primary" })),
+  ]);
 }

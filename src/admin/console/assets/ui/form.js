@@ -1,6 +1,6 @@
 // Labelled inputs that give their values as the API takes them, and forms that show why they were refused.
 
-import { withQuery } from "../api.js";
+import { onStatus, pages, withQuery } from "../api.js";
 import { fill, h, newId } from "./dom.js";
 import { messageOf, notice, once } from "./widgets.js";
 
@@ -78,7 +78,14 @@ export function selectField(label, choices, chosen, hint) {
 export function quantityField(label, units, initial, { hint, ...attributes } = {}) {
   const [name, size] = (initial ? units.findLast(([, size]) => initial % size === 0) : units[3]) ?? ["", 1];
   const input = h("input", { type: "number", min: 0, step: "any", value: initial && initial / size, ...attributes });
-  const unit = h("select", { "aria-label": "Unit" }, ...options(units.map(([name]) => name), name));
+  const unit = h(
+    "select",
+    { "aria-label": "Unit" },
+    ...options(
+      units.map(([name]) => name),
+      name,
+    ),
+  );
   const value = () => (input.value ? Math.round(input.valueAsNumber * (units[unit.selectedIndex]?.[1] ?? 1)) : null);
   return { node: labelled(label, hint, input, unit), value };
 }
@@ -98,7 +105,10 @@ export function choiceField(legend, type, choices, chosen) {
     return h("label", { class: "choice" }, input, h("span", {}, h("strong", {}, value), " ", h("small", {}, meaning)));
   });
   const node = h("fieldset", { class: "choices" }, h("legend", {}, legend), ...labels);
-  return { node, value: () => [...node.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value) };
+  return {
+    node,
+    value: () => [...node.querySelectorAll("input")].filter((box) => box.checked).map((box) => box.value),
+  };
 }
 
 /** @param {(Field<unknown> | false)[]} fields */
@@ -126,13 +136,15 @@ export function form({ body, submit, run, danger, cancel }) {
 
 /**
  * A row of filters, whose values the page's address keeps so that it can be shared or reloaded.
+ * @param {string} path The list's, in the API.
  * @param {URLSearchParams} query
  * @param {Record<string, [label: string, options: Options] | false>} filters By the name of their parameter.
  * @param {() => void} changed
  */
-export function filterBar(query, filters, changed) {
+export function filterBar(path, query, filters, changed) {
   const fields = Object.entries(filters).flatMap(([name, filter]) =>
-    filter ? [{ name, ...textField(filter[0], { type: "search", value: query.get(name), ...filter[1] }) }] : []);
+    filter ? [{ name, ...textField(filter[0], { type: "search", value: query.get(name), ...filter[1] }) }] : [],
+  );
   const values = () => Object.fromEntries(fields.map(({ name, value }) => [name, value()]));
   const node = h("div", { class: "filters", role: "search" }, ...fields.map((field) => field.node));
   let timer = 0;
@@ -144,5 +156,12 @@ export function filterBar(query, filters, changed) {
       changed();
     }, TYPING_PAUSE_MS);
   });
-  return { node, values };
+  return {
+    node,
+    values,
+    isSet: () => Object.values(values()).some(Boolean),
+    // The hub refuses an id that is only half typed, which here means that nothing matches.
+    load: (/** @type {string | null} */ cursor) =>
+      pages(path, values())(cursor).catch(onStatus([400, 404], { items: [], next: null })),
+  };
 }

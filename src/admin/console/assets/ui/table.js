@@ -23,7 +23,8 @@ export function table(label, columns, items) {
   const shown = columns.filter((column) => column !== false);
   const titles = shown.map(([title, , kind]) => h("th", { scope: "col", class: kind }, h("span", {}, title)));
   const rows = items.map((item) =>
-    h("tr", {}, ...shown.map(([title, cell, kind]) => h("td", { class: kind, "data-label": title }, cell(item)))));
+    h("tr", {}, ...shown.map(([title, cell, kind]) => h("td", { class: kind, "data-label": title }, cell(item)))),
+  );
   return h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, ...titles)), h("tbody", {}, ...rows));
 }
 
@@ -87,7 +88,10 @@ export function pagedTable({ label, columns, load, empty, liveUntil }) {
       redraw(node, items.length ? table(label, columns, items) : empty(), pager(next));
     } catch (error) {
       if (request !== latest) return;
-      redraw(node, failed(error, () => show(wanted)));
+      redraw(
+        node,
+        failed(error, () => show(wanted)),
+      );
     }
     node.ariaBusy = null;
   }

@@ -96,13 +96,20 @@ export const rowButton = (label, subject, action) =>
 /** @param {string} value */
 export function copyable(value) {
   const text = h("code", {}, value);
-  const copy = button("Copy", async () => {
-    getSelection()?.selectAllChildren(text);
-    // Browsers keep the clipboard from pages that are served over plain HTTP.
-    const copied = await navigator.clipboard?.writeText(value).then(() => true, () => false);
-    copy.textContent = copied ? "Copied" : "Selected";
-    setTimeout(() => (copy.textContent = "Copy"), 2000);
-  }, { class: "small" });
+  const copy = button(
+    "Copy",
+    async () => {
+      getSelection()?.selectAllChildren(text);
+      // Browsers keep the clipboard from pages that are served over plain HTTP.
+      const copied = await navigator.clipboard?.writeText(value).then(
+        () => true,
+        () => false,
+      );
+      copy.textContent = copied ? "Copied" : "Selected";
+      setTimeout(() => (copy.textContent = "Copy"), 2000);
+    },
+    { class: "small" },
+  );
   return h("div", { class: "copyable" }, text, copy);
 }
 
@@ -132,7 +139,11 @@ export const toolbar = (lead, ...actions) => h("div", { class: "toolbar" }, mute
 
 /** @param {[term: string, value: Child][]} pairs Those without a value are left out. */
 export const facts = (pairs) =>
-  h("dl", { class: "facts" }, ...pairs.flatMap(([term, value]) => (value ? [h("dt", {}, term), h("dd", {}, value)] : [])));
+  h(
+    "dl",
+    { class: "facts" },
+    ...pairs.flatMap(([term, value]) => (value ? [h("dt", {}, term), h("dd", {}, value)] : [])),
+  );
 
 /**
  * @param {Tone} tone
@@ -161,4 +172,8 @@ export const failed = (error, retry) =>
  * @param {string} scope
  */
 export const needsScope = (scope) =>
-  h("div", { class: "card" }, empty("This token cannot see that", "Sign in with one that has the ", code(scope), " scope."));
+  h(
+    "div",
+    { class: "card" },
+    empty("This token cannot see that", "Sign in with one that has the ", code(scope), " scope."),
+  );

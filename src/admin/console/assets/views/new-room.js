@@ -28,13 +28,21 @@ export function newRoom(suggestedTenant, done) {
   const tenant = isHubWide() && tenantField({ value: suggestedTenant, placeholder: "default" });
   const preset = choiceField("Preset", "radio", PRESETS, ["default"]);
   const join = selectField("Joining", [AS_PRESET, "invite", "request", "open"], AS_PRESET);
-  const owner = textField("Owner's DID", { placeholder: "did:key:…", hint: "Leave it blank to get an invite for the owner." });
+  const owner = textField("Owner's DID", {
+    placeholder: "did:key:…",
+    hint: "Leave it blank to get an invite for the owner.",
+  });
   /** @type {Room} */
   let room;
 
   ask({
     title: "New room",
-    body: [grid(name, tenant), topic.node, preset.node, h("details", {}, h("summary", {}, "More options"), grid(join, owner))],
+    body: [
+      grid(name, tenant),
+      topic.node,
+      preset.node,
+      h("details", {}, h("summary", {}, "More options"), grid(join, owner)),
+    ],
     submit: "Create room",
     async run() {
       room = await create("/rooms", {
@@ -49,7 +57,12 @@ export function newRoom(suggestedTenant, done) {
     done() {
       done();
       if (owner.value()) toast("The room is ready.");
-      else reveal("The room is ready", "Whoever joins with this link becomes its owner. It works once.", room.owner_invite);
+      else
+        reveal(
+          "The room is ready",
+          "Whoever joins with this link becomes its owner. It works once.",
+          room.owner_invite,
+        );
     },
   });
 }

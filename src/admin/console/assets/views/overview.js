@@ -13,7 +13,12 @@ const POLL_MS = 2000;
 const KEPT_MS = 5 * 60_000;
 
 /** @type {[Gauge, string][]} */
-const TILES = [["rooms", "Rooms"], ["members", "Members"], ["awake_rooms", "Awake rooms"], ["connections", "Connections"]];
+const TILES = [
+  ["rooms", "Rooms"],
+  ["members", "Members"],
+  ["awake_rooms", "Awake rooms"],
+  ["connections", "Connections"],
+];
 
 /** @type {[Counter | Gauge, title: string, unit: string, tone: string][]} */
 const CHARTS = [
@@ -31,6 +36,8 @@ let kept = { token: "", samples: /** @type {Overview[]} */ ([]) };
 async function sample() {
   /** @type {Overview} */
   const now = await get("/overview");
+  // A tenant is told none of the hub's totals, but its usage counts its own posts.
+  if (me.tenant !== null) now.posts_total = (await get(`/tenants/${me.tenant}/usage`)).posts;
   const earlier = kept.token === me.id ? kept.samples.filter(({ at }) => at < now.at && at > now.at - KEPT_MS) : [];
   kept = { token: me.id, samples: [...earlier, now] };
   return now;
@@ -46,7 +53,7 @@ function series(key) {
     if (!key.endsWith("_total")) return [{ at, value }];
     const before = kept.samples[index - 1];
     const growth = value - (before?.[key] ?? Infinity);
-    // A counter falls only when the hub has restarted.
+    // A counter falls when the hub restarts.
     return before && growth >= 0 ? [{ at, value: (growth * 1000) / (at - before.at) }] : [];
   });
 }
@@ -61,10 +68,13 @@ export async function overviewPage({ signal }) {
   function draw(now) {
     fill(status, badge("Live", "good"));
     fill(problem);
-    fill(tiles, ...TILES.map(([key, title]) => {
-      const value = now[key];
-      return value !== null && h("div", { class: "card" }, h("dt", {}, title), h("dd", {}, count(value)));
-    }));
+    fill(
+      tiles,
+      ...TILES.map(([key, title]) => {
+        const value = now[key];
+        return value !== null && h("div", { class: "card" }, h("dt", {}, title), h("dd", {}, count(value)));
+      }),
+    );
     for (const { key, draw } of charts) draw(series(key));
   }
 
@@ -77,5 +87,10 @@ export async function overviewPage({ signal }) {
   draw(first);
   void poll(POLL_MS, signal, () => sample().then(draw, interrupted));
   const lead = me.tenant === null ? "All tenants on this hub." : `The rooms of tenant ${me.tenant}.`;
-  return [heading("Overview", lead, status), problem, tiles, h("div", { class: "charts" }, ...charts.map(({ node }) => node))];
+  return [
+    heading("Overview", lead, status),
+    problem,
+    tiles,
+    h("div", { class: "charts" }, ...charts.map(({ node }) => node)),
+  ];
 }

@@ -1,6 +1,5 @@
 // The list of rooms, which the hub searches and pages.
 
-import { pages } from "../api.js";
 import { count, short } from "../format.js";
 import { can, isHubWide } from "../session.js";
 import { h } from "../ui/dom.js";
@@ -17,14 +16,27 @@ import { tenantSuggestions } from "./tenants.js";
 /** @param {Visit} visit */
 export function roomsPage({ query }) {
   const tenants = isHubWide() && tenantSuggestions();
-  const filters = filterBar(query, {
-    q: ["Search", { placeholder: "Name, topic or id" }],
-    tenant: tenants && ["Tenant", { placeholder: "All tenants", list: tenants.id }],
-  }, () => list.restart());
+  const filters = filterBar(
+    "/rooms",
+    query,
+    {
+      q: ["Search", { placeholder: "Name, topic or id" }],
+      tenant: tenants && ["Tenant", { placeholder: "All tenants", list: tenants.id }],
+    },
+    () => list.restart(),
+  );
 
   /** @type {Column<Room>[]} */
   const columns = [
-    ["Room", (room) => noted(h("a", { href: `#/rooms/${room.id}` }, said(room.name || short(room.id))), room.topic && said(room.topic)), "wide"],
+    [
+      "Room",
+      (room) =>
+        noted(
+          h("a", { href: `#/rooms/${room.id}` }, said(room.name || short(room.id))),
+          room.topic && said(room.topic),
+        ),
+      "wide",
+    ],
     isHubWide() && ["Tenant", (room) => said(room.tenant)],
     ["Policy", (room) => muted(policyOf(room))],
     ["State", (room) => badge(...stateOf(room))],
@@ -34,12 +46,14 @@ export function roomsPage({ query }) {
   const list = pagedTable({
     label: "Rooms",
     columns,
-    load: (cursor) => pages("/rooms", filters.values())(cursor),
-    empty: () => Object.values(filters.values()).some(Boolean)
-      ? empty("No room matches", "Try fewer letters, or clear the filters.")
-      : empty("No rooms yet", can("write") && "Choose New room to make the first, and get a link for its owner."),
+    load: filters.load,
+    empty: () =>
+      filters.isSet()
+        ? empty("No room matches", "Try fewer letters, or clear the filters.")
+        : empty("No rooms yet", can("write") && "Choose New room to make the first, and get a link for its owner."),
   });
 
-  const add = can("write") && button("New room", () => newRoom(filters.values().tenant, list.restart), { class: "primary" });
+  const add =
+    can("write") && button("New room", () => newRoom(filters.values().tenant, list.restart), { class: "primary" });
   return [heading("Rooms", "Newest first.", add), filters.node, list.node, tenants];
 }

@@ -13,7 +13,11 @@ const NOT_ACCEPTED = "The hub does not accept this token. It may be mistyped, ex
  * @param {string} [reason] Why the operator is here again.
  */
 export function signInPage(signedIn, reason) {
-  const field = textField("Token", { type: "password", required: true, hint: "This tab keeps it until you close it or sign out." });
+  const field = textField("Token", {
+    type: "password",
+    required: true,
+    hint: "This tab keeps it until you close it or sign out.",
+  });
 
   async function run() {
     const token = field.value().replace(/^bearer\s+/i, "");
@@ -29,12 +33,25 @@ export function signInPage(signedIn, reason) {
     signedIn();
   }
 
-  return h("main", { class: "gate" },
+  return h(
+    "main",
+    { class: "gate" },
     h("div", { class: "brand" }, h("img", { src: "/console/icon.svg", alt: "" }), "roomhub"),
-    h("section", { class: "card padded" },
+    h(
+      "section",
+      { class: "card padded" },
       h("h1", {}, "Sign in"),
       reason && notice("warn", reason),
-      form({ body: [field.node], submit: "Sign in", run })),
-    h("p", { class: "muted" },
-      "The hub's own token is ", code("ROOMHUB_ADMIN_TOKEN"), ", or the file ", code("admin-token"), " in its data directory."));
+      form({ body: [field.node], submit: "Sign in", run }),
+    ),
+    h(
+      "p",
+      { class: "muted" },
+      "The hub's own token is ",
+      code("ROOMHUB_ADMIN_TOKEN"),
+      ", or the file ",
+      code("admin-token"),
+      " in its data directory.",
+    ),
+  );
 }

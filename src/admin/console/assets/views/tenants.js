@@ -39,7 +39,14 @@ export function tenantField(options) {
  */
 function gauge(used, quota, format) {
   if (quota === null) return format(used);
-  const meter = h("meter", { value: used, max: quota, low: quota * 0.8, high: quota * 0.99, optimum: 0, "aria-hidden": "true" });
+  const meter = h("meter", {
+    value: used,
+    max: quota,
+    low: quota * 0.8,
+    high: quota * 0.99,
+    optimum: 0,
+    "aria-hidden": "true",
+  });
   return h("div", { class: "gauge" }, h("span", {}, format(used), muted(` of ${format(quota)}`)), meter);
 }
 
@@ -54,7 +61,7 @@ function edit(tenant, refresh) {
   const quotas = {
     max_rooms: numberField("Rooms", { value: tenant?.quotas.max_rooms, placeholder }),
     max_members: numberField("Members, in all rooms", { value: tenant?.quotas.max_members, placeholder }),
-    post_rate: numberField("Posts a second", { value: tenant?.quotas.post_rate, placeholder }),
+    post_rate: numberField("Posts a second", { value: tenant?.quotas.post_rate, min: 1, placeholder }),
     max_bytes: quantityField("Storage", BYTE_UNITS, tenant?.quotas.max_bytes ?? null, { placeholder }),
   };
   ask({
@@ -80,7 +87,13 @@ function edit(tenant, refresh) {
 function remove({ id, rooms }, refresh) {
   askTwice(id, {
     title: `Delete tenant ${id}?`,
-    body: [h("p", {}, `This erases its tokens and its rooms (${count(rooms)}), with every message. It cannot be undone.`)],
+    body: [
+      h(
+        "p",
+        {},
+        `This erases its tokens, its audit records and its rooms (${count(rooms)}), with every message. It cannot be undone.`,
+      ),
+    ],
     submit: "Delete tenant",
     run: () => change("DELETE", `/tenants/${id}`),
     done() {
@@ -94,7 +107,12 @@ function remove({ id, rooms }, refresh) {
 async function withUsage(cursor) {
   /** @type {List<Tenant>} */
   const { items, next } = await pages("/tenants", { limit: 20 })(cursor);
-  return { next, items: await Promise.all(items.map(async (tenant) => ({ ...(await get(`/tenants/${tenant.id}/usage`)), ...tenant }))) };
+  return {
+    next,
+    items: await Promise.all(
+      items.map(async (tenant) => ({ ...(await get(`/tenants/${tenant.id}/usage`)), ...tenant })),
+    ),
+  };
 }
 
 export function tenantsPage() {
@@ -102,15 +120,28 @@ export function tenantsPage() {
   const refresh = () => list.refresh();
   /** @type {Column<Tenant & Usage>[]} */
   const columns = [
-    ["Tenant", ({ id, name }) => noted(h("a", { href: withQuery("#/rooms", { tenant: id }) }, said(name || id)), code(id)), "wide"],
+    [
+      "Tenant",
+      ({ id, name }) => noted(h("a", { href: withQuery("#/rooms", { tenant: id }) }, said(name || id)), code(id)),
+      "wide",
+    ],
     ["Rooms", ({ rooms, quotas }) => gauge(rooms, quotas.max_rooms, count)],
     ["Members", ({ members, quotas }) => gauge(members, quotas.max_members, count)],
     ["Storage", ({ stored_bytes, quotas }) => gauge(stored_bytes, quotas.max_bytes, bytes)],
-    ["Posts", ({ posts, quotas }) => noted(count(posts), quotas.post_rate !== null && `up to ${count(quotas.post_rate)} a second`)],
-    mayChange && ["Actions", (tenant) => row(
-      tenant.id !== "default" && rowButton("Delete", tenant.id, () => remove(tenant, refresh)),
-      rowButton("Edit", tenant.id, () => edit(tenant, refresh)),
-    ), "actions"],
+    [
+      "Posts",
+      ({ posts, quotas }) =>
+        noted(count(posts), quotas.post_rate !== null && `up to ${count(quotas.post_rate)} a second`),
+    ],
+    mayChange && [
+      "Actions",
+      (tenant) =>
+        row(
+          tenant.id !== "default" && rowButton("Delete", tenant.id, () => remove(tenant, refresh)),
+          rowButton("Edit", tenant.id, () => edit(tenant, refresh)),
+        ),
+      "actions",
+    ],
   ];
   const list = pagedTable({ label: "Tenants", columns, load: withUsage, empty: () => empty("No tenants") });
   const add = mayChange && button("New tenant", () => edit(null, refresh), { class: "primary" });

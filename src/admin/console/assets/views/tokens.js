@@ -24,8 +24,12 @@ const SCOPES = [
 function newToken(refresh) {
   const name = textField("Name", { required: true, hint: "The audit log shows it." });
   const tenant = isHubWide() && tenantField({ placeholder: "Whole hub", hint: "Blank reaches every tenant." });
-  const scopes = choiceField("Scopes", "checkbox", Object.fromEntries(SCOPES.filter(([scope]) => can(scope))), ["read"]);
-  const lifetime = quantityField("Expires after", TIME_UNITS, null, { placeholder: me.expires_at ? "When your own does" : "Never" });
+  const scopes = choiceField("Scopes", "checkbox", Object.fromEntries(SCOPES.filter(([scope]) => can(scope))), [
+    "read",
+  ]);
+  const lifetime = quantityField("Expires after", TIME_UNITS, null, {
+    placeholder: me.expires_at ? "When your own does" : "Never",
+  });
   /** @type {Token} */
   let made;
   ask({
@@ -74,18 +78,30 @@ function expiry({ expires_at }) {
 export function tokensPage() {
   /** @type {Column<Token>[]} */
   const columns = [
-    ["Token", ({ id, name }) => noted(row(said(name), id === me.id && badge("In use here", "accent")), code(id)), "wide"],
+    [
+      "Token",
+      ({ id, name }) => noted(row(said(name), id === me.id && badge("In use here", "accent")), code(id)),
+      "wide",
+    ],
     isHubWide() && ["Tenant", ({ tenant }) => (tenant === null ? muted("Whole hub") : said(tenant))],
     ["Scopes", ({ scopes }) => row(...scopes.map((scope) => badge(scope)))],
     ["Created", ({ created_at }) => when(created_at)],
     ["Expires", expiry],
-    can("write") && ["Actions", (token) => rowButton("Revoke", token.name, () => revoke(token, list.refresh)), "actions"],
+    can("write") && [
+      "Actions",
+      (token) => rowButton("Revoke", token.name, () => revoke(token, list.refresh)),
+      "actions",
+    ],
   ];
   const list = pagedTable({
     label: "Tokens",
     columns,
     load: pages("/tokens"),
-    empty: () => empty("No tokens yet", "Give each person and program one of their own. The hub's configured token is not listed."),
+    empty: () =>
+      empty(
+        "No tokens yet",
+        "Give each person and program one of their own. The hub's configured token is not listed.",
+      ),
   });
   const add = can("write") && button("New token", () => newToken(list.restart), { class: "primary" });
   return [heading("Tokens", "Who may use the admin API and this console.", add), list.node];

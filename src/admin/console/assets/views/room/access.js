@@ -46,14 +46,15 @@ function newInvite(path, refresh) {
 export function invitesTab(room) {
   const path = `/rooms/${room.id}/invites`;
   /** @param {Invite} invite */
-  const revoke = ({ id }) => ask({
-    title: "Revoke this invite?",
-    body: [h("p", {}, "Its link stops working. Those who joined with it stay.")],
-    submit: "Revoke",
-    danger: true,
-    run: () => change("DELETE", `${path}/${id}`),
-    done: list.refresh,
-  });
+  const revoke = ({ id }) =>
+    ask({
+      title: "Revoke this invite?",
+      body: [h("p", {}, "Its link stops working. Those who joined with it stay.")],
+      submit: "Revoke",
+      danger: true,
+      run: () => change("DELETE", `${path}/${id}`),
+      done: list.refresh,
+    });
   /** @type {Column<Invite>[]} */
   const columns = [
     ["Invite", ({ id }) => code(id), "wide"],
@@ -63,7 +64,12 @@ export function invitesTab(room) {
     ["Made by", ({ by }) => (by === "operator" ? by : who(by))],
     mayChange(room) && ["Actions", (invite) => rowButton("Revoke", invite.id, () => revoke(invite)), "actions"],
   ];
-  const list = pagedTable({ label: "Invites", columns, load: pages(path), empty: () => empty("No invite can be used now") });
+  const list = pagedTable({
+    label: "Invites",
+    columns,
+    load: pages(path),
+    empty: () => empty("No invite can be used now"),
+  });
   const add = mayChange(room) && button("New invite", () => newInvite(path, list.refresh));
   return [toolbar("A link is shown only when its invite is made.", add), list.node];
 }
@@ -78,19 +84,27 @@ export function requestsTab(room, { signal }) {
    * @param {JoinRequest} request
    * @param {"Approve" | "Deny"} verdict
    */
-  const decide = ({ did, name }, verdict) => rowButton(verdict, `${name} ${short(did)}`, async () => {
-    await change("POST", `${path}/${did}/${verdict.toLowerCase()}`);
-    toast(verdict === "Approve" ? "They are now a member." : "The request is denied.");
-    await list.refresh();
-  });
+  const decide = ({ did, name }, verdict) =>
+    rowButton(verdict, `${name} ${short(did)}`, async () => {
+      await change("POST", `${path}/${did}/${verdict.toLowerCase()}`);
+      toast(verdict === "Approve" ? "They are now a member." : "The request is denied.");
+      await list.refresh();
+    });
   /** @type {Column<JoinRequest>[]} */
   const columns = [
     ["Who", ({ did, name }) => who(did, name), "wide"],
     ["Asked", ({ at }) => when(at)],
     mayChange(room) && ["Actions", (request) => row(decide(request, "Deny"), decide(request, "Approve")), "actions"],
   ];
-  const advice = room.policy.join !== "request" && "This room takes no requests. To change that, set Joining under Settings.";
-  const list = pagedTable({ label: "Requests", columns, load: pages(path), empty: () => empty("Nobody is waiting", advice), liveUntil: signal });
+  const advice =
+    room.policy.join !== "request" && "This room takes no requests. To change that, set Joining under Settings.";
+  const list = pagedTable({
+    label: "Requests",
+    columns,
+    load: pages(path),
+    empty: () => empty("Nobody is waiting", advice),
+    liveUntil: signal,
+  });
   return [toolbar("Those who have asked to join."), list.node];
 }
 
@@ -98,7 +112,11 @@ export function requestsTab(room, { signal }) {
 export function bansTab(room) {
   const path = `/rooms/${room.id}/bans`;
   function ban() {
-    const did = textField("DID", { required: true, placeholder: "did:key:…", hint: "If they are a member, they are removed." });
+    const did = textField("DID", {
+      required: true,
+      placeholder: "did:key:…",
+      hint: "If they are a member, they are removed.",
+    });
     const run = () => change("PUT", `${path}/${encodeURIComponent(did.value())}`);
     ask({ title: "Ban someone", body: [did.node], submit: "Ban", danger: true, run, done: list.refresh });
   }
@@ -114,5 +132,8 @@ export function bansTab(room) {
     mayChange(room) && ["Actions", ({ did }) => rowButton("Lift ban", short(did), () => lift(did)), "actions"],
   ];
   const list = pagedTable({ label: "Bans", columns, load: pages(path), empty: () => empty("Nobody is banned") });
-  return [toolbar("A banned key cannot join, even with an invite.", mayChange(room) && button("Ban someone", ban)), list.node];
+  return [
+    toolbar("A banned key cannot join, even with an invite.", mayChange(room) && button("Ban someone", ban)),
+    list.node,
+  ];
 }

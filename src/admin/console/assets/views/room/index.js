@@ -1,6 +1,6 @@
 // One room: its heading, and the tab that the address names.
 
-import { ApiError, get, withQuery } from "../../api.js";
+import { get, onStatus, withQuery } from "../../api.js";
 import { count, short } from "../../format.js";
 import { isHubWide } from "../../session.js";
 import { h } from "../../ui/dom.js";
@@ -49,24 +49,28 @@ export async function roomPage(visit) {
   const [id, current = "members"] = visit.path;
   const back = h("a", { class: "back", href: "#/rooms" }, "All rooms");
   /** @type {Room | null} */
-  const room = await get(`/rooms/${id}`).catch((error) => {
-    if (error instanceof ApiError && error.status === 404) return null;
-    throw error;
-  });
-  if (!room?.id) return [back, empty("There is no such room", "It may have been deleted, or belong to another tenant.")];
+  const room = await get(`/rooms/${id}`).catch(onStatus([404], null));
+  if (!room?.id)
+    return [back, empty("There is no such room", "It may have been deleted, or belong to another tenant.")];
 
   const summary = row(
     badge(...stateOf(room)),
     muted(`${policyOf(room)} · ${count(room.members)} ${room.members === 1 ? "member" : "members"}`),
-    isHubWide() && muted("· tenant ", h("a", { href: withQuery("#/rooms", { tenant: room.tenant }) }, said(room.tenant))),
+    isHubWide() &&
+      muted("· tenant ", h("a", { href: withQuery("#/rooms", { tenant: room.tenant }) }, said(room.tenant))),
   );
   const links = TABS.map(([name, title]) =>
-    h("a", { href: `#/rooms/${room.id}/${name}`, "aria-current": name === current && "page" }, title));
+    h("a", { href: `#/rooms/${room.id}/${name}`, "aria-current": name === current && "page" }, title),
+  );
   const tab = TABS.find(([name]) => name === current)?.[2];
   return [
     back,
-    heading(room.name || short(room.id), h("div", { class: "summary" }, room.topic && h("p", {}, said(room.topic)), summary)),
-    room.suspended && notice("warn", "This room is suspended. It serves no member until it is resumed, under Settings."),
+    heading(
+      room.name || short(room.id),
+      h("div", { class: "summary" }, room.topic && h("p", {}, said(room.topic)), summary),
+    ),
+    room.suspended &&
+      notice("warn", "This room is suspended. It serves no member until it is resumed, under Settings."),
     h("nav", { class: "tabs", "aria-label": "Room" }, ...links),
     ...(tab ? await tab(room, visit) : [empty("There is no such tab")]),
   ];

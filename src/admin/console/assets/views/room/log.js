@@ -33,7 +33,11 @@ async function readBack(path, cursor) {
     /** @type {Page} */
     const page = await get(`${path}/log`, { after, limit: end - after });
     if (!page.entries.length) break;
-    entries.push(...page.entries.map((line, index) => (typeof line === "string" ? JSON.parse(line) : { seq: after + index + 1, kind: "erased" })));
+    entries.push(
+      ...page.entries.map((line, index) =>
+        typeof line === "string" ? JSON.parse(line) : { seq: after + index + 1, kind: "erased" },
+      ),
+    );
   }
   return { items: entries.reverse(), next: start >= first_seq ? String(start) : null };
 }
@@ -47,25 +51,40 @@ async function readBack(path, cursor) {
 function sentence(entry, person) {
   const [subject, actor] = [person(entry.did), entry.by === "operator" ? "The operator" : person(entry.by)];
   switch (entry.kind) {
-    case "erased": return ["A post that was redacted"];
-    case "created": return [actor, " created the room"];
-    case "joined": return [subject, ` joined as ${entry.role}`];
-    case "left": return [subject, " left"];
-    case "removed": return [actor, entry.banned ? " removed and banned " : " removed ", subject];
-    case "banned": return [actor, " banned ", subject];
-    case "unbanned": return [actor, " lifted the ban on ", subject];
+    case "erased":
+      return ["A post that was redacted"];
+    case "created":
+      return [actor, " created the room"];
+    case "joined":
+      return [subject, ` joined as ${entry.role}`];
+    case "left":
+      return [subject, " left"];
+    case "removed":
+      return [actor, entry.banned ? " removed and banned " : " removed ", subject];
+    case "banned":
+      return [actor, " banned ", subject];
+    case "unbanned":
+      return [actor, " lifted the ban on ", subject];
     case "muted": {
       const until = (entry.until ?? 0) * 1000;
-      return until > (entry.at ?? 0) ? [actor, " muted ", subject, ` until ${moment(until)}`] : [actor, " unmuted ", subject];
+      return until > (entry.at ?? 0)
+        ? [actor, " muted ", subject, ` until ${moment(until)}`]
+        : [actor, " unmuted ", subject];
     }
-    case "role": return [actor, " made ", subject, ` ${entry.role}`];
-    case "profile": return [subject, " has a new profile"];
-    case "redacted": return [actor, ` redacted entry ${entry.target}`];
-    case "configured": return [actor, " changed the settings: ", code(JSON.stringify(entry.changes))];
+    case "role":
+      return [actor, " made ", subject, ` ${entry.role}`];
+    case "profile":
+      return [subject, " has a new profile"];
+    case "redacted":
+      return [actor, ` redacted entry ${entry.target}`];
+    case "configured":
+      return [actor, " changed the settings: ", code(JSON.stringify(entry.changes))];
     case "suspended":
     case "resumed":
-    case "closed": return entry.by ? [actor, ` ${entry.kind} the room`] : ["The room's time ran out"];
-    default: return [code(JSON.stringify(entry))];
+    case "closed":
+      return entry.by ? [actor, ` ${entry.kind} the room`] : ["The room's time ran out"];
+    default:
+      return [code(JSON.stringify(entry))];
   }
 }
 
@@ -93,14 +112,15 @@ export async function logTab(room) {
   }
 
   /** @param {Entry} post */
-  const redact = ({ seq }) => ask({
-    title: `Redact entry ${seq}?`,
-    body: [h("p", {}, "The hub erases its text for good. Members who have already received it keep their copies.")],
-    submit: "Redact",
-    danger: true,
-    run: () => change("DELETE", `${path}/entries/${seq}`),
-    done: list.refresh,
-  });
+  const redact = ({ seq }) =>
+    ask({
+      title: `Redact entry ${seq}?`,
+      body: [h("p", {}, "The hub erases its text for good. Members who have already received it keep their copies.")],
+      submit: "Redact",
+      danger: true,
+      run: () => change("DELETE", `${path}/entries/${seq}`),
+      done: list.refresh,
+    });
 
   /** @param {Entry} entry */
   function content(entry) {
@@ -109,10 +129,20 @@ export async function logTab(room) {
   }
 
   /** @param {Entry} entry */
-  const actions = (entry) => entry.kind === "post" && row(
-    can("write") && rowButton("Redact", `entry ${entry.seq}`, () => redact(entry)),
-    h("a", { class: "button small", href: withQuery(`#${path}/trace`, { message_id: entry.messageId }), "aria-label": `Trace entry ${entry.seq}` }, "Trace"),
-  );
+  const actions = (entry) =>
+    entry.kind === "post" &&
+    row(
+      can("write") && rowButton("Redact", `entry ${entry.seq}`, () => redact(entry)),
+      h(
+        "a",
+        {
+          class: "button small",
+          href: withQuery(`#${path}/trace`, { message_id: entry.messageId }),
+          "aria-label": `Trace entry ${entry.seq}`,
+        },
+        "Trace",
+      ),
+    );
 
   /** @type {Column<Entry>[]} */
   const columns = [
@@ -121,7 +151,12 @@ export async function logTab(room) {
     ["Time", ({ at }) => (at ? h("time", { class: "muted" }, moment(at)) : null)],
     ["Actions", actions, "actions"],
   ];
-  const list = pagedTable({ label: "Log", columns, load, empty: () => empty("No entry is kept", "They were older than the room's retention.") });
+  const list = pagedTable({
+    label: "Log",
+    columns,
+    load,
+    empty: () => empty("No entry is kept", "They were older than the room's retention."),
+  });
   const buttons = [button("Refresh", list.restart), button("Export", () => save(room))];
   return [toolbar("Newest first. The audit log records that you read it.", ...buttons), list.node];
 }

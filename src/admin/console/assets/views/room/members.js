@@ -7,7 +7,22 @@ import { ask, show } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { choiceField, grid, quantityField, selectField, textField } from "../../ui/form.js";
 import { pagedTable } from "../../ui/table.js";
-import { badge, button, copyable, empty, facts, muted, noted, row, rowButton, said, toast, toolbar, when, who } from "../../ui/widgets.js";
+import {
+  badge,
+  button,
+  copyable,
+  empty,
+  facts,
+  muted,
+  noted,
+  row,
+  rowButton,
+  said,
+  toast,
+  toolbar,
+  when,
+  who,
+} from "../../ui/widgets.js";
 
 /** @import {Delivery, Room, Route, Visit} from "../../types.js" */
 /** @import {Column} from "../../ui/table.js" */
@@ -31,7 +46,11 @@ const standing = (member) => row(member.role, isMuted(member) && badge("Muted", 
 
 /** @param {Delivery} member */
 const reach = ({ connected, route }) =>
-  row(connected && badge("Connected", "good"), route && badge(...ROUTE_STATES[route.state]), !connected && !route && badge("Not connected"));
+  row(
+    connected && badge("Connected", "good"),
+    route && badge(...ROUTE_STATES[route.state]),
+    !connected && !route && badge("Not connected"),
+  );
 
 /** @param {Delivery} member */
 function lagOf({ lag }) {
@@ -52,11 +71,15 @@ function moderation(path, member, done) {
       const name = textField("Name", { value: member.name });
       const role = selectField("Role", ROLES, member.role);
       const shownName = name.value();
-      const run = () => change("PUT", path, { name: name.value() === shownName ? undefined : name.value(), role: role.value() });
+      const run = () =>
+        change("PUT", path, { name: name.value() === shownName ? undefined : name.value(), role: role.value() });
       ask({ title: "Edit member", body: [subject(), grid(name, role)], submit: "Save", run, done });
     },
     mute() {
-      const length = quantityField("Mute for", TIME_UNITS, 3600, { required: true, hint: "They can still read. Leaving does not end it." });
+      const length = quantityField("Mute for", TIME_UNITS, 3600, {
+        required: true,
+        hint: "They can still read. Leaving does not end it.",
+      });
       const run = () => change("PUT", `${path}/mute`, { seconds: length.value() });
       ask({ title: "Mute member", body: [subject(), length.node], submit: "Mute", run, done });
     },
@@ -95,12 +118,17 @@ function details(room, member, done) {
       ["Skipped messages", route?.skipped ? count(route.skipped) : null],
       ["Last error", member.last_error && said(member.last_error)],
     ]),
-    h("div", { class: "row end" },
-      ...(can("write") && !room.closed ? actions : []).map(([label, action]) => button(label, () => {
-        close();
-        return action();
-      })),
-      button("Close", close, { class: "primary" })),
+    h(
+      "div",
+      { class: "row end" },
+      ...(can("write") && !room.closed ? actions : []).map(([label, action]) =>
+        button(label, () => {
+          close();
+          return action();
+        }),
+      ),
+      button("Close", close, { class: "primary" }),
+    ),
   ]);
 }
 
@@ -113,7 +141,10 @@ function addMember(room, done) {
   const name = textField("Name", { placeholder: "Optional" });
   const role = selectField("Role", ROLES, "member");
   const run = () =>
-    change("PUT", `/rooms/${room.id}/members/${encodeURIComponent(did.value())}`, { name: name.value() || undefined, role: role.value() });
+    change("PUT", `/rooms/${room.id}/members/${encodeURIComponent(did.value())}`, {
+      name: name.value() || undefined,
+      role: role.value(),
+    });
   ask({ title: "Add member", body: [did.node, grid(name, role)], submit: "Add", run, done });
 }
 
@@ -133,7 +164,11 @@ export function membersTab(room, { signal }) {
     ["Delivery", (member) => noted(reach(member), member.last_error && said(member.last_error))],
     ["Lag", lagOf],
     ["Last seen", ({ last_seen_at }) => (last_seen_at === null ? muted("Unknown") : when(last_seen_at))],
-    ["Actions", (member) => rowButton("Details", `${member.name} ${short(member.did)}`, () => details(room, member, done)), "actions"],
+    [
+      "Actions",
+      (member) => rowButton("Details", `${member.name} ${short(member.did)}`, () => details(room, member, done)),
+      "actions",
+    ],
   ];
   const list = pagedTable({
     label: "Members",

@@ -34,20 +34,31 @@ function settingsForm(room, reload) {
     visibility: selectField("Visibility", ["private", "public"], room.policy.visibility, "The hub lists public rooms."),
     join: selectField("Joining", ["invite", "request", "open"], room.policy.join, "An invite works with all three."),
     history: selectField("History", ["joined", "all"], room.history, "How far back a member may read."),
-    retention_seconds: quantityField("Keep entries for", TIME_UNITS, room.retention_seconds, { placeholder: "Ever", hint: "Older entries are erased." }),
+    retention_seconds: quantityField("Keep entries for", TIME_UNITS, room.retention_seconds, {
+      placeholder: "Ever",
+      hint: "Older entries are erased.",
+    }),
   };
   if (room.policy.lifetime === "ephemeral") {
     general.ttl_seconds = quantityField("End when idle for", TIME_UNITS, room.ttl_seconds, { required: true });
   }
-  const limits = Object.fromEntries(LIMITS.map(([key, label, hint]) =>
-    [key, numberField(label, { value: room.limits[key], placeholder: "The hub's setting", hint })]));
+  const limits = Object.fromEntries(
+    LIMITS.map(([key, label, hint]) => [
+      key,
+      numberField(label, { value: room.limits[key], placeholder: "The hub's setting", hint }),
+    ]),
+  );
   const fields = Object.entries({ ...general, ...limits }).map(([key, { value }]) => ({ key, value, shown: value() }));
 
   // Only what was edited is sent, so that an owner's change in the meantime is kept.
   async function run() {
     const edited = fields.filter(({ value, shown }) => value() !== shown);
     if (!edited.length) return toast("Nothing has changed.");
-    await change("PATCH", `/rooms/${room.id}`, Object.fromEntries(edited.map(({ key, value }) => [key, value() === "" ? null : value()])));
+    await change(
+      "PATCH",
+      `/rooms/${room.id}`,
+      Object.fromEntries(edited.map(({ key, value }) => [key, value() === "" ? null : value()])),
+    );
     toast("The settings are saved.");
     reload();
   }
@@ -70,30 +81,45 @@ function lifecycle(room, reload) {
    * @param {Partial<Parameters<typeof ask>[0]>} [unusual]
    */
   function action(verb, meaning, confirm, unusual) {
-    const open = () => confirm({
-      title: `${verb} this room?`,
-      body: [h("p", {}, h("strong", {}, said(room.name))), h("p", {}, meaning)],
-      submit: verb,
-      run: () => change("POST", `${path}/${verb.toLowerCase()}`),
-      done: reload,
-      ...unusual,
-    });
-    return h("div", { class: "toolbar" }, noted(verb, meaning), button(`${verb} room`, open, { class: confirm !== ask && "danger" }));
+    const open = () =>
+      confirm({
+        title: `${verb} this room?`,
+        body: [h("p", {}, h("strong", {}, said(room.name))), h("p", {}, meaning)],
+        submit: verb,
+        run: () => change("POST", `${path}/${verb.toLowerCase()}`),
+        done: reload,
+        ...unusual,
+      });
+    return h(
+      "div",
+      { class: "toolbar" },
+      noted(verb, meaning),
+      button(`${verb} room`, open, { class: confirm !== ask && "danger" }),
+    );
   }
 
   const afterClosing = room.policy.lifetime === "ephemeral" ? "It is then erased." : "They can still read it.";
   return [
     room.suspended
       ? action("Resume", "Members can post and read again.", ask)
-      : !room.closed && action("Suspend", "Members can neither post nor read until you resume it. Nothing is lost.", ask),
-    !room.closed && action("Close", `Members are told, and can never post again. ${afterClosing}`, (parts) => askTwice("close", parts)),
-    action("Delete", "Its key and every message are erased for good. Members are not told.", (parts) => askTwice("delete", parts), {
-      run: () => change("DELETE", path),
-      done() {
-        toast("The room is deleted.");
-        location.replace("#/rooms");
+      : !room.closed &&
+        action("Suspend", "Members can neither post nor read until you resume it. Nothing is lost.", ask),
+    !room.closed &&
+      action("Close", `Members are told, and can never post again. ${afterClosing}`, (parts) =>
+        askTwice("close", parts),
+      ),
+    action(
+      "Delete",
+      "Its key and every message are erased for good. Members are not told.",
+      (parts) => askTwice("delete", parts),
+      {
+        run: () => change("DELETE", path),
+        done() {
+          toast("The room is deleted.");
+          location.replace("#/rooms");
+        },
       },
-    }),
+    ),
   ];
 }
 
@@ -110,5 +136,9 @@ export function settingsTab(room, { reload }) {
     ["Created", moment(room.created_at)],
     ["Audit", h("a", { href: withQuery("#/audit", { room: room.id }) }, "What operators did to this room")],
   ]);
-  return [card("About", about), card("Settings", settingsForm(room, reload)), can("write") && card("Stop the room", ...lifecycle(room, reload))];
+  return [
+    card("About", about),
+    card("Settings", settingsForm(room, reload)),
+    can("write") && card("Stop the room", ...lifecycle(room, reload)),
+  ];
 }

@@ -18,7 +18,7 @@ const STATES = {
   pending: ["Pending", "warn", "It is kept for them, and they have not taken it yet."],
   skipped: ["Skipped", "bad", "Their endpoint refused this message, so it is not tried again."],
   before_join: ["Before joining", "plain", "It was posted before they joined."],
-  unknown: ["Unknown", "plain", "They have no push route, and the hub does not remember them reading. They get it when they read."],
+  unknown: ["Unknown", "plain", "The hub does not remember them reading it. They can still read it from the log."],
 };
 
 /** @param {Recipient} member */
@@ -47,11 +47,22 @@ const REFUSALS = [
 function verdict({ status, seq, at, from }) {
   if (status === "stored") {
     const facts = [at !== null && ` on ${moment(at)}`, from && ", from ", from && who(from), "."];
-    return notice("good", h("span", {}, h("strong", {}, `Stored as entry ${seq}`), ...facts));
+    return notice(
+      "good",
+      h("span", {}, h("strong", {}, seq === null ? "Performed as an operation" : `Stored as entry ${seq}`), ...facts),
+    );
   }
-  if (status === "refused") return notice("bad", h("span", {}, h("strong", {}, "Refused."), " It was never stored, so no member got it."));
-  return notice("warn", h("span", {}, h("strong", {}, "Not found."),
-    " It never reached this room, or it is no longer in the log, or it was refused too long ago. Check the id and the room that the sender used."));
+  if (status === "refused")
+    return notice("bad", h("span", {}, h("strong", {}, "Refused."), " It was never stored, so no member got it."));
+  return notice(
+    "warn",
+    h(
+      "span",
+      {},
+      h("strong", {}, "Not found."),
+      " It never reached this room, or it is no longer in the log, or it was refused too long ago. Check the id and the room that the sender used.",
+    ),
+  );
 }
 
 /**
@@ -69,19 +80,23 @@ export async function traceTab(room, { query, reload }) {
     reload();
   });
   if (!message_id) {
-    const advice = "Give its id to see whether it was refused or stored, and where it stands for each member. Each post in the log also links here.";
+    const advice =
+      "Give its id to see whether it was refused or stored, and where it stands for each member. Each post in the log also links here.";
     return [search, h("div", { class: "card" }, empty("Why did an agent not get a message?", advice))];
   }
 
   /** @type {(cursor: string | null) => Promise<Trace>} */
   const trace = (cursor) => get(path, { message_id, cursor, limit: 50 });
   const first = await trace(null);
-  const recipients = first.status === "stored" && pagedTable({
-    label: "Recipients",
-    columns: RECIPIENTS,
-    load: async (cursor) => (cursor ? await trace(cursor) : first).members,
-    empty: () => empty("The room has no members"),
-  });
-  const refusals = first.refusals.length > 0 && h("div", { class: "card list" }, table("Refusals", REFUSALS, first.refusals));
+  const recipients =
+    first.seq !== null &&
+    pagedTable({
+      label: "Recipients",
+      columns: RECIPIENTS,
+      load: async (cursor) => (cursor ? await trace(cursor) : first).members,
+      empty: () => empty("The room has no members"),
+    });
+  const refusals =
+    first.refusals.length > 0 && h("div", { class: "card list" }, table("Refusals", REFUSALS, first.refusals));
   return [search, verdict(first), refusals, recipients && recipients.node];
 }
