@@ -37,6 +37,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "main.js",
     "session.js",
     "ui/chart.js",
+    "ui/controls.css",
     "ui/dialog.js",
     "ui/dom.js",
     "ui/form.js",
