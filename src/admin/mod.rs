@@ -9,6 +9,7 @@ mod audit;
 mod auth;
 mod call;
 mod delivery;
+mod console;
 mod health;
 mod idempotency;
 mod log;
