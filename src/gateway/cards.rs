@@ -8,7 +8,7 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use bytes::Bytes;
 use quick_cache::sync::Cache;
 use roomhub_protocol::room::card::{self, Facts};
-use roomhub_protocol::room::invite::{self, InviteCard};
+use roomhub_protocol::room::invite::InviteCard;
 use roomhub_protocol::room::op::Paging;
 use roomhub_protocol::room::outcome::List;
 use roomhub_protocol::room::{self, Bounded, Topic};
@@ -102,7 +102,7 @@ pub(super) async fn invite(gateway: web::Data<Gateway>, request: HttpRequest) ->
     let mut response = negotiate(
         &request,
         found,
-        |(room, ..)| pages::invite(room, &invite::link(origin, &code)),
+        |(room, ..)| pages::invite(room, origin, &code),
         |(room, identity, expires_at)| InviteCard::sign(identity, origin, &room.name, &code, *expires_at),
     )?;
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));

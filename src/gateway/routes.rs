@@ -50,7 +50,7 @@ pub(super) fn app(
         .service(readable(&format!("/rooms/{{room}}{SIGNED_CARD_PATH}"), READ, cards::signed_card))
         .service(readable("/rooms", READ, cards::directory))
         .service(readable("/i/{code}", READ, cards::invite))
-        .service(readable(pages::STYLE_PATH, READ, pages::style))
+        .service(readable(pages::ASSET_PATH, READ, pages::asset))
         .service(address("/send", "POST, OPTIONS").post(deposits::post))
         .route(
             "/ws",
