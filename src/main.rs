@@ -14,6 +14,7 @@ mod fixtures;
 mod gateway;
 mod http;
 mod jobs;
+mod keyed;
 mod maintenance;
 mod network;
 mod pace;

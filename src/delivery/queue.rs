@@ -107,7 +107,13 @@ impl Queue {
 
     pub(super) fn attach(&mut self, member: Option<Did>, after: u64) -> Place {
         let served = Served { start: after, cursor: after };
-        Place { slot: self.readers.insert(Attached { waker: None, member, served }), next_run: self.end() }
+        let slots_before = self.readers.capacity();
+        let slot = self.readers.insert(Attached { waker: None, member, served });
+        // A lap that is under way now has further to go round.
+        if self.left_to_wake > 0 {
+            self.left_to_wake += self.readers.capacity() - slots_before;
+        }
+        Place { slot, next_run: self.end() }
     }
 
     /// Every subscription and read that is open.
@@ -221,5 +227,33 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         self.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wait(queue: &mut Queue, readers: usize) {
+        for _ in 0..readers {
+            let mut place = queue.attach(None, 0);
+            assert!(queue.next(&mut place, 0, Waker::noop()).is_none());
+        }
+    }
+
+    #[test]
+    fn a_lap_wakes_everyone_who_waited_however_many_join_meanwhile() {
+        let (mut queue, mut woken) = (Queue::new((0, Hash([0; 32])), QueuedBytes::default()), Vec::new());
+        wait(&mut queue, 128);
+        queue.begin_lap();
+        queue.continue_lap(128, &mut woken);
+        queue.readers.iter_mut().for_each(|(_, reader)| reader.waker = woken.pop());
+        wait(&mut queue, 128);
+
+        queue.begin_lap();
+        queue.continue_lap(64, &mut woken);
+        queue.attach(None, 0);
+        while !queue.continue_lap(64, &mut woken) {}
+        assert_eq!(woken.len(), 256);
     }
 }

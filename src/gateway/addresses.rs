@@ -1,7 +1,7 @@
 //! Bounds what one client address can make the hub do without proving that it is a member.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use actix_http::RequestHead;
@@ -9,8 +9,11 @@ use dashmap::DashMap;
 use ipnet::IpNet;
 use roomhub_protocol::{Did, Reason, Refusal};
 
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
 use crate::clock;
 use crate::config::Config;
+use crate::keyed::Keyed;
 use crate::network::network_of;
 use crate::pace::{Pace, Rate};
 
@@ -27,29 +30,43 @@ impl Client {
     pub(super) fn claiming(self, member: Option<Did>) -> Self {
         Self { member, ..self }
     }
+
+    /// A member who has logged in. Nobody else can spend this budget.
+    pub(super) fn proven(member: Did) -> Self {
+        Self { address: Ipv4Addr::UNSPECIFIED.into(), member: Some(member) }
+    }
+}
+
+/// What an address can hold on to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Holding {
+    /// A connection that has not logged in.
+    PendingLogin,
+    /// One that has, but that no room has yet taken for a member's. Identities are free, so a login proves nothing.
+    Stranger,
+    /// The bytes of requests' bodies.
+    BodyBytes,
 }
 
 pub(super) struct Addresses {
     trusted_proxies: Vec<IpNet>,
+    is_limited: bool,
     rate: Rate,
     max_pending_logins: usize,
     paces: DashMap<Client, Pace>,
-    /// Counted by the [`PendingLogin`]s that share each value.
-    pending_logins: DashMap<IpAddr, Arc<()>>,
+    holdings: Keyed<(IpAddr, Holding)>,
 }
-
-/// Held by a WebSocket connection until it logs in.
-pub(super) struct PendingLogin(#[expect(dead_code, reason = "it counts by being held")] Arc<()>);
 
 impl Addresses {
     pub(super) fn new(config: &Config) -> Self {
         let is_limited = config.post_rate > 0;
         Self {
             trusted_proxies: config.trusted_proxy.clone(),
+            is_limited,
             rate: Rate::per_second(if is_limited { config.address_rate } else { 0 }),
-            max_pending_logins: if is_limited { config.max_pending_logins as usize } else { usize::MAX },
+            max_pending_logins: config.max_pending_logins as usize,
             paces: DashMap::new(),
-            pending_logins: DashMap::new(),
+            holdings: Keyed::default(),
         }
     }
 
@@ -88,21 +105,27 @@ impl Addresses {
         self.spend(client).ok();
     }
 
-    pub(super) fn begin_login(&self, client: Client) -> Result<PendingLogin, Refusal> {
-        self.check(client)?;
-        let pending = self.pending_logins.entry(client.address).or_default();
-        if Arc::strong_count(&pending) > self.max_pending_logins {
-            let refusal =
-                Refusal::new(Reason::RateLimited, "too many connections from your address have not logged in");
-            return Err(refusal.retry_in(Duration::from_secs(1)));
-        }
-        Ok(PendingLogin(pending.clone()))
+    /// Takes `amount` of what the address may hold at once, until the result is dropped.
+    pub(super) fn hold(&self, client: Client, what: Holding, amount: u32) -> Result<OwnedSemaphorePermit, Refusal> {
+        let (most, detail) = match what {
+            Holding::PendingLogin => {
+                (self.max_pending_logins, "too many connections from your address have not logged in")
+            }
+            Holding::Stranger => {
+                (16 * self.max_pending_logins, "too many connections from your address are in no room")
+            }
+            Holding::BodyBytes => (32 << 20, "too many large requests from your address are under way"),
+        };
+        let share =
+            self.holdings.get((client.address, what), if self.is_limited { most } else { Semaphore::MAX_PERMITS });
+        let too_many = |_| Refusal::new(Reason::RateLimited, detail).retry_in(Duration::from_secs(1));
+        share.try_acquire_many_owned(amount).map_err(too_many)
     }
 
     pub(super) fn sweep(&self) {
         let now = clock::now_ms();
         self.paces.retain(|_, pace| !pace.is_rested(now));
-        self.pending_logins.retain(|_, pending| Arc::strong_count(pending) > 1);
+        self.holdings.sweep();
     }
 }
 
@@ -112,6 +135,9 @@ fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
 }
 
 fn too_many_requests(wait: Duration) -> Refusal {
-    Refusal::new(Reason::RateLimited, "too many requests from your address were not a member's; wait and retry")
-        .retry_in(wait)
+    Refusal::new(
+        Reason::RateLimited,
+        "too many requests from your address were refused or not a member's; wait and retry",
+    )
+    .retry_in(wait)
 }

@@ -32,9 +32,9 @@ pub(super) async fn post(
     payload: web::Payload,
 ) -> Result<HttpResponse, Problem> {
     let mut payer = gateway.addresses.client(request.head());
-    let body = http::body(payload).await.inspect_err(|_| gateway.addresses.charge(payer))?;
+    let body = gateway.body(payer, &request, payload).await?;
     let (mut span, mut subject) = (Span::request("deposit", Some(request.headers())), None);
-    Ok(match take(&gateway, &mut payer, &mut subject, &body, &span.trace()).await {
+    Ok(match take(&gateway, &mut payer, &mut subject, &body.bytes, &span.trace()).await {
         Err(refusal) if refusal.earlier_outcome().is_none() => {
             span.fail(refusal.reason);
             gateway.note_refusal(payer, subject, &refusal);
@@ -67,11 +67,11 @@ async fn take(
     *subject = subject_of(&call, Some(deposit.to));
     let message = Message::parse(&call)?;
     // The outer signature is checked only now, because the record that lets a delegate make it travels inside.
-    gateway.keys.verify(deposit.from, message.keystate(), deposit.signed_text().as_bytes(), &deposit.sig).await?;
+    gateway.verify(*payer, deposit.from, message.keystate(), deposit.signed_text().as_bytes(), &deposit.sig).await?;
     if message.incoming.claimed_sender() != Some(deposit.from) {
         return Err(Refusal::new(Reason::BadSignature, "the sealed message's `from` must be the deposit's"));
     }
-    let (_, outcome) = gateway.admit(deposit.to, &message, None, trace).await?;
+    let (_, outcome) = gateway.admit(*payer, deposit.to, &message, None, trace).await?;
     outcome.await.map(drop)
 }
 

@@ -23,6 +23,8 @@ use crate::store::Receipt;
 use crate::supervisor::Asker;
 use crate::telemetry::{self, Subject, Trace};
 
+const REQUESTS_A_KEY_RECORD_COSTS: usize = 5;
+
 /// A request that is a well-formed message.
 pub(super) struct Message<'a> {
     pub incoming: Incoming<'a>,
@@ -62,10 +64,24 @@ impl Gateway {
         self.supervisor.feeds.get(room).is_some_and(|feed| feed.has_member(did))
     }
 
+    /// Checks that `sig` speaks for `root`. A DID's first key record stays for ever, so `payer` pays for it.
+    pub(super) async fn verify(
+        &self,
+        payer: Client,
+        root: Did,
+        offered: Option<&RawValue>,
+        payload: &[u8],
+        sig: &str,
+    ) -> Result<Option<Arc<KeyState>>, Refusal> {
+        let pay = || (0..REQUESTS_A_KEY_RECORD_COSTS).try_for_each(|_| self.addresses.spend(payer));
+        self.keys.verify(root, offered, payload, sig, pay).await
+    }
+
     /// Verifies `message` and queues it for `room`. Gives what was signed, and a future for the outcome; messages that
     /// are admitted one after another reach their room in that order.
     pub(super) async fn admit<'m>(
         &self,
+        payer: Client,
         room: Did,
         message: &'m Message<'_>,
         gate: Option<Arc<Semaphore>>,
@@ -74,7 +90,7 @@ impl Gateway {
         let incoming = &message.incoming;
         let envelope = incoming.envelope(room, clock::now_seconds())?;
         let delegation =
-            self.keys.verify(envelope.from, message.keystate(), &envelope.payload(), &incoming.sig).await?;
+            self.verify(payer, envelope.from, message.keystate(), &envelope.payload(), &incoming.sig).await?;
 
         let invalid = |kind, refusal| Action::InvalidOp(InvalidOp { kind, refusal });
         let action = match (&message.claim, Op::from_text(envelope.text, envelope.message_id)) {
@@ -94,29 +110,13 @@ impl Gateway {
         Ok((envelope, self.supervisor.ask(room, Asker::Member(sender, gate), action, trace)?))
     }
 
-    /// Counts and remembers a refusal, and holds it against `payer` unless it shows that they are a member.
+    /// Counts and remembers a refusal, and holds it against `payer` unless it only tells them to wait.
     pub(super) fn note_refusal(&self, payer: Client, subject: Option<Subject>, refusal: &Refusal) {
-        use Reason::*;
         telemetry::count_refusal(refusal.reason);
         if let Some(subject) = subject {
             self.supervisor.refusals.remember(subject, refusal);
         }
-        let is_members_or_hubs = matches!(
-            refusal.reason,
-            Forbidden
-                | Muted
-                | LastOwner
-                | NotFound
-                | HistoryPruned
-                | CursorAhead
-                | RateLimited
-                | LoopGuard
-                | Suspended
-                | QuotaExceeded
-                | Overloaded
-                | Unavailable
-        );
-        if !is_members_or_hubs {
+        if refusal.retry_after().is_none() {
             self.addresses.charge(payer);
         }
     }

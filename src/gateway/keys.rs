@@ -35,6 +35,7 @@ impl Keys {
         offered: Option<&RawValue>,
         payload: &[u8],
         sig: &str,
+        pay_for_first_record: impl FnOnce() -> Result<(), Refusal>,
     ) -> Result<Option<Arc<KeyState>>, Refusal> {
         // Nearly everyone signs with their own key, which needs no lookup.
         let tries_root_first = offered.is_none() && self.records.get(&root).flatten().is_none();
@@ -53,6 +54,9 @@ impl Keys {
         let is_genuine = by_delegate.is_some() || (!tries_root_first && root.verifies(payload, sig));
         // A revocation counts whoever brings it. A first record needs its DID's own message, or anyone could fill the table.
         if let Some(newer) = newer.filter(|_| is_genuine || known.is_some()) {
+            if known.is_none() {
+                pay_for_first_record()?;
+            }
             Box::pin(self.replace(root, newer)).await?;
         }
         if is_genuine {

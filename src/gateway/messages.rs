@@ -22,8 +22,8 @@ pub(super) async fn post(
 ) -> Result<HttpResponse, Problem> {
     let (room, client) = (routes::room_in(&request)?, gateway.addresses.client(request.head()));
     let span = Span::request("message", Some(request.headers()));
-    let body = http::body(payload).await.inspect_err(|_| gateway.addresses.charge(client))?;
-    match Request::parse(&body) {
+    let body = gateway.body(client, &request, payload).await?;
+    match Request::parse(&body.bytes) {
         Ok(call) => answer(&gateway, client, room, &call, span).await,
         Err(not_json) => {
             gateway.addresses.spend(client)?;
@@ -50,7 +50,7 @@ async fn answer(
             return Err(no_such_room().into());
         }
         (Ok(Some(identity)), Ok(message)) => {
-            signed_reply(gateway, &identity, &message, call.dialect(), &span.trace()).await
+            signed_reply(gateway, payer, &identity, &message, call.dialect(), &span.trace()).await
         }
         (Err(refusal), _) | (_, Err(refusal)) => Err(refusal),
     };
@@ -67,11 +67,12 @@ async fn answer(
 
 async fn signed_reply(
     gateway: &Gateway,
+    payer: Client,
     room: &Identity,
     message: &Message<'_>,
     dialect: Dialect,
     trace: &Trace,
 ) -> Result<Box<RawValue>, Refusal> {
-    let (envelope, outcome) = gateway.admit(room.did(), message, None, trace).await?;
+    let (envelope, outcome) = gateway.admit(payer, room.did(), message, None, trace).await?;
     Ok(reply::sign(room, &envelope, &message.incoming.sig, outcome.await?.get(), dialect, clock::now_seconds()))
 }

@@ -4,6 +4,7 @@
 //! verifying and writing the entry out. The room is left with deciding and numbering.
 
 mod addresses;
+mod body;
 mod cards;
 mod deposits;
 mod intake;
@@ -17,6 +18,7 @@ mod ws;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -29,6 +31,7 @@ pub(crate) struct Gateway {
     supervisor: Arc<Supervisor>,
     addresses: Addresses,
     keys: Keys,
+    body_bytes: Arc<Semaphore>,
     signed_cards: cards::SignedCards,
     pair_keys: deposits::PairKeys,
     /// With no public URL configured, logins may name any loopback host with this port.
@@ -45,6 +48,7 @@ impl Gateway {
         Arc::new(Self {
             addresses: Addresses::new(config),
             keys: Keys::new(supervisor.services.store.clone()),
+            body_bytes: Arc::new(Semaphore::new(body::HUB_BODY_BYTES)),
             signed_cards: cards::SignedCards::default(),
             pair_keys: deposits::PairKeys::default(),
             loopback_port: config.public_url.is_none().then_some(port),

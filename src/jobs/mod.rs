@@ -25,7 +25,7 @@ pub(crate) async fn run(supervisor: Arc<Supervisor>) {
         repeat("tenant deletion", 2, async || tenant_deletion(&supervisor).await),
         repeat("quotas", 60, async || supervisor.services.accounts.reconcile().await.map(|()| false)),
         repeat("owed pushes", 10, async || owed_pushes(&supervisor).await.map(|()| false)),
-        repeat("expiry", 10, async || store.run(Chore::Expire).await.map(|()| false)),
+        repeat("expiry", 2, async || store.run(Chore::Expire).await.map(|()| false)),
     );
 }
 
@@ -52,7 +52,7 @@ async fn deadlines(supervisor: &Arc<Supervisor>) -> Result<bool, StoreError> {
 async fn tick(supervisor: &Arc<Supervisor>, room: Room) -> Result<bool, Refusal> {
     let (mut oldest, mut is_behind) = (Vec::new(), false);
     if let Some(retention) = room.retention_seconds {
-        oldest = supervisor.services.store.oldest(room.key, room.first_seq).await?;
+        oldest = supervisor.services.store.oldest(&room).await?;
         // A second's grace lets a busy room's entries gather into batches.
         is_behind = oldest.last().is_some_and(|entry| entry.at + (u64::from(retention) + 1) * 1000 < clock::now_ms());
     }

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Answer, Command, State};
 use crate::clock;
 use crate::delivery::Feed;
-use crate::delivery::push::{Push, Start};
+use crate::delivery::push::Push;
 use crate::store::{Accepted, Change, RoomWrite, Store, StoreError};
 use crate::telemetry::{METRICS, Span};
 use crate::tenants::Accounts;
@@ -95,9 +95,8 @@ impl RoomActor {
         retire: Retire,
         exit: oneshot::Sender<Exit>,
     ) -> Self {
-        let start = if state.room.owes_pushes { Start::AfterCrash } else { Start::Clean };
         let routes = state.routes.iter();
-        let pushers = routes.map(|(did, (routing, _))| (*did, services.push.spawn(&feed, routing, start))).collect();
+        let pushers = routes.map(|(did, (routing, _))| (*did, services.push.spawn(&feed, routing))).collect();
         Self {
             state,
             feed,
@@ -153,7 +152,7 @@ impl RoomActor {
         for change in &write.changes {
             match change {
                 Change::PutRoute(routing) => {
-                    self.pushers.insert(routing.did, self.services.push.spawn(&self.feed, routing, Start::Clean));
+                    self.pushers.insert(routing.did, self.services.push.spawn(&self.feed, routing));
                 }
                 Change::RemoveRoute(did) => drop(self.pushers.remove(did)),
                 _ => {}

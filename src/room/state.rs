@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use roomhub_protocol::Did;
-use roomhub_protocol::room::entry::{Draft, Event};
+use roomhub_protocol::room::entry::{By, Draft, Event};
 use roomhub_protocol::room::page::Hash;
 
 use super::Limits;
@@ -109,6 +109,9 @@ impl State {
             Change::RemoveRequest(did) => drop(self.requests.remove(did)),
             Change::PutInvite(invite) => drop(self.invites.insert(invite.info.id.clone(), invite.clone())),
             Change::RemoveInvite(id) => drop(self.invites.remove(id)),
+            Change::WithdrawInvites(maker, role) => {
+                self.invites.retain(|_, invite| (invite.info.by, invite.info.role) != (By::Member(*maker), *role))
+            }
             Change::PutSanction(did, sanction) => drop(self.sanctions.insert(*did, *sanction)),
             Change::RemoveSanction(did) => drop(self.sanctions.remove(did)),
             Change::PutRoute(routing) => {

@@ -56,7 +56,7 @@ impl Store {
 
 /// Commits jobs until the store is dropped. The queue is bounded by what rooms admit, each with one write in flight.
 pub(super) async fn run(pool: Pool, key: MasterKey, mut jobs: mpsc::UnboundedReceiver<Job>) {
-    let mut committer = Committer { pool, key, db: None };
+    let mut committer = Committer { pool, key, db: None, log_holds_erased: true };
     loop {
         let first = match timeout(KEEP_CONNECTION, jobs.recv()).await {
             Ok(job) => job,
@@ -82,6 +82,8 @@ struct Committer {
     pool: Pool,
     key: MasterKey,
     db: Option<Connection>,
+    /// Whether SQLite's write-ahead log may still hold something that was erased.
+    log_holds_erased: bool,
 }
 
 impl Committer {
@@ -134,6 +136,8 @@ impl Committer {
                 Work::Chore(chore) => {
                     statements.extend(chore.statements(now));
                     erases |= matches!(chore, Chore::Erase(_) | Chore::FinishTenantDeletion(_));
+                    // This chore comes every few seconds, so a log that could not be emptied is tried again.
+                    erases |= self.log_holds_erased && matches!(chore, Chore::Expire);
                 }
                 Work::Barrier => {}
             }
@@ -158,16 +162,19 @@ impl Committer {
         db.execute(sql!("COMMIT")).await?;
         if erases && let Connection::Sqlite(_) = db {
             // The write is durable whatever comes of this, so it must not be reported as rejected.
-            let emptied = empty_sqlite_log(db).await;
-            emptied.unwrap_or_else(|error| tracing::warn!(%error, "erased data stays in SQLite's log for now"));
+            self.log_holds_erased = !matches!(empty_sqlite_log(db).await, Ok(true));
         }
         Ok(())
     }
 }
 
-/// Waits only briefly for readers: a backup can hold its snapshot for minutes, and every room waits for this.
-async fn empty_sqlite_log(db: &mut Connection) -> Result<(), StoreError> {
-    db.execute(sql!("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000")).await
+/// Gives whether it worked. It waits only briefly for readers: a backup can hold its snapshot for minutes, and every
+/// room waits for this.
+async fn empty_sqlite_log(db: &mut Connection) -> Result<bool, StoreError> {
+    db.execute(sql!("PRAGMA busy_timeout = 100")).await?;
+    let was_busy = db.one(sql!("PRAGMA wal_checkpoint(TRUNCATE)"), |row| row.get::<u32>("busy")).await;
+    db.execute(sql!("PRAGMA busy_timeout = 5000")).await?;
+    Ok(was_busy? == Some(0))
 }
 
 impl Job {

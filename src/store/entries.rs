@@ -6,10 +6,12 @@ use roomhub_protocol::Did;
 use roomhub_protocol::room::page::{Hash, MAX_PAGE_BYTES, Slot};
 
 use super::sql::{Connection, Row, Sql, columns, sql};
-use super::{Receipt, RoomKey, Store, StoreError};
+use super::{Receipt, Room, RoomKey, Store, StoreError};
 
 /// The most rows that one read looks at.
 const ROWS_AT_ONCE: u64 = 1000;
+/// About the most that one step of pruning or erasing deletes, since every room's commit waits for it.
+pub(super) const BYTES_DELETED_AT_ONCE: u64 = 2 << 20;
 /// The most rows in one of SQLite's inserts.
 const SQLITE_ROWS_AT_ONCE: usize = 64;
 
@@ -137,12 +139,17 @@ impl Store {
     }
 
     /// Where the log stood after each of the oldest entries that a room keeps: one batch of pruning.
-    pub(crate) async fn oldest(&self, room: RoomKey, first_seq: u64) -> Result<Vec<Tip>, StoreError> {
+    pub(crate) async fn oldest(
+        &self,
+        &Room { key: room, first_seq, pruned_bytes, .. }: &Room,
+    ) -> Result<Vec<Tip>, StoreError> {
         let oldest = sql!(
-            "SELECT seq, at, hash, bytes, posts, loop_guard FROM entries WHERE room = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq",
+            "SELECT seq, at, hash, bytes, posts, loop_guard FROM entries WHERE room = $1 AND seq BETWEEN $2 AND $3
+               AND (seq = $2 OR bytes <= $4) ORDER BY seq",
             room,
             first_seq,
-            first_seq + ROWS_AT_ONCE - 1
+            first_seq + ROWS_AT_ONCE - 1,
+            pruned_bytes + BYTES_DELETED_AT_ONCE
         );
         self.read(async |db| db.all(oldest, |row| tip_in(&row)).await).await
     }

@@ -1,5 +1,6 @@
 //! Erases a room: its row and key at once, and the rest in steps small enough to share a commit with live rooms.
 
+use super::entries::BYTES_DELETED_AT_ONCE;
 use super::sql::{Sql, sql};
 use super::{RoomKey, Store, StoreError};
 
@@ -36,10 +37,13 @@ pub(super) fn begin(room: RoomKey) -> Vec<Sql> {
 
 pub(super) fn step(room: RoomKey) -> Vec<Sql> {
     let deletions = TABLES.map(|(table, key)| {
-        format!(
-            "DELETE FROM {table}
-             WHERE room = $1 AND {key} IN (SELECT {key} FROM {table} WHERE room = $1 ORDER BY {key} LIMIT 1000)"
-        )
+        let first = format!("SELECT {key} FROM {table} WHERE room = $1 ORDER BY {key} LIMIT 1000");
+        let delete = format!("DELETE FROM {table} WHERE room = $1 AND {key} IN ({first})");
+        if table != "entries" {
+            return delete;
+        }
+        let start = "SELECT bytes FROM entries WHERE room = $1 ORDER BY seq LIMIT 1";
+        format!("{delete} AND bytes <= ({start}) + {BYTES_DELETED_AT_ONCE}")
     });
     let all_empty =
         TABLES.map(|(table, _)| format!("NOT EXISTS (SELECT 1 FROM {table} WHERE room = $1)")).join(" AND ");

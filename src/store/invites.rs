@@ -1,8 +1,9 @@
 //! Invites, each kept as the hash of its code.
 
-use roomhub_protocol::Identity;
 use roomhub_protocol::room::outcome::InviteInfo;
 use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::room::policy::Role;
+use roomhub_protocol::{Did, Identity};
 
 use super::sql::{Connection, Row, Sql, sql};
 use super::{Room, RoomKey, Store, StoreError, rooms};
@@ -56,6 +57,10 @@ pub(super) fn put(room: RoomKey, Invite { info, code_hash }: &Invite) -> Sql {
 
 pub(super) fn remove(room: RoomKey, id: &String) -> Sql {
     sql!("DELETE FROM invites WHERE room = $1 AND id = $2", room, id)
+}
+
+pub(super) fn withdraw(room: RoomKey, maker: Did, role: Role) -> Sql {
+    sql!("DELETE FROM invites WHERE room = $1 AND made_by = $2 AND role = $3", room, maker, role)
 }
 
 pub(super) fn expire(now: u64) -> Sql {

@@ -58,6 +58,8 @@ struct Inner {
     commits: mpsc::UnboundedSender<commit::Job>,
     /// Keeps readers who are catching up from taking every connection.
     catch_ups: Semaphore,
+    /// The same for strangers' searches, each of which may look at every public room.
+    searches: Semaphore,
     master_key: MasterKey,
 }
 

@@ -92,7 +92,10 @@ impl Store {
         let (commits, jobs) = mpsc::unbounded_channel();
         let committer = commit::run(writer.clone(), master_key.clone(), jobs);
         let catch_ups = Semaphore::new(reader_count.div_ceil(2) as usize);
-        Ok((Self(Arc::new(Inner { readers, writer, commits, catch_ups, master_key })), committer))
+        Ok((
+            Self(Arc::new(Inner { readers, writer, commits, catch_ups, searches: Semaphore::new(1), master_key })),
+            committer,
+        ))
     }
 }
 

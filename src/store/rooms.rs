@@ -93,6 +93,10 @@ impl Store {
             // Unlike LIKE, this gives no character of the query a meaning.
             .and("replace(search, ?, '') <> search", words.as_ref())
             .then("ORDER BY room DESC LIMIT ?", &(size + 1));
+        let _turn = match listing {
+            Listing::Public(_) if words.is_some() => self.0.searches.acquire().await.ok(),
+            _ => None,
+        };
         let rooms = self.read(async |db| db.all(query, |row| room(&row)).await).await?;
         Ok(List::take(rooms.into_iter().map(|room| (room.key, room)), size))
     }

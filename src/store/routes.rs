@@ -47,6 +47,8 @@ pub(crate) struct Health {
     pub last_error: Option<String>,
     pub skipped: u64,
     pub last_skipped: Option<u64>,
+    /// The latest entry that the agent itself refused. A later "duplicate" for it is no proof of delivery.
+    pub refused_seq: Option<u64>,
     /// The last entry from before the member had a route.
     pub started_after: u64,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use roomhub_protocol::keys::keystate::KeyState;
 use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Did, Identity};
 
 use super::sql::Sql;
@@ -30,6 +31,8 @@ pub(crate) enum Change {
     RemoveRequest(Did),
     PutInvite(Invite),
     RemoveInvite(String),
+    /// Removes the invites that a member made for a role, in one statement however many they are.
+    WithdrawInvites(Did, Role),
     PutSanction(Did, Sanction),
     RemoveSanction(Did),
     PutRoute(Arc<Routing>),
@@ -82,6 +85,7 @@ impl RoomWrite {
             Change::RemoveRequest(did) => vec![members::remove_request(room, *did)],
             Change::PutInvite(invite) => vec![invites::put(room, invite)],
             Change::RemoveInvite(id) => vec![invites::remove(room, id)],
+            Change::WithdrawInvites(maker, role) => vec![invites::withdraw(room, *maker, *role)],
             Change::PutSanction(did, sanction) => vec![members::put_sanction(room, *did, *sanction)],
             Change::RemoveSanction(did) => vec![members::remove_sanction(room, *did)],
             Change::PutRoute(routing) => vec![routes::put(key, room, routing)],

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use roomhub_protocol::room::route::Route;
 use roomhub_protocol::{Reason, Refusal};
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
@@ -29,20 +30,15 @@ pub(crate) struct Push {
     guard: Guard,
     http: Http,
     slots: Slots,
-}
-
-/// Whether an earlier worker may have delivered more than the cursor shows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Start {
-    Clean,
-    AfterCrash,
+    /// Anyone can ask for a route to be vetted, so those lookups must not crowd out the ones for pushes.
+    vettings: Semaphore,
 }
 
 impl Push {
     /// `allowed` opens address ranges that are not public.
     pub(crate) fn new(allowed: Vec<IpNet>, proxy: Option<Url>) -> Self {
         let guard = Guard::new(allowed);
-        Self { http: Http::new(guard.clone(), proxy), guard, slots: Slots::default() }
+        Self { http: Http::new(guard.clone(), proxy), guard, slots: Slots::default(), vettings: Semaphore::new(16) }
     }
 
     /// Refuses a route that could never be served. A name that does not resolve just now is given the benefit of the
@@ -53,25 +49,23 @@ impl Push {
         {
             return Err(Refusal::new(Reason::InvalidParams, "`enc_pub` is of low order, so it would hide nothing"));
         }
-        match self.guard.addresses(&route.endpoint()).await {
+        let endpoint = route.endpoint();
+        let checked = match self.vettings.try_acquire() {
+            Ok(_turn) => self.guard.addresses(&endpoint).await.map(drop),
+            Err(_) => self.guard.literal(&endpoint).map(drop),
+        };
+        match checked {
             Err(GuardError::NotPublic) => Err(Refusal::new(
                 Reason::RouteRefused,
                 "the hub pushes only to public addresses; use one, or ask its operator for --allow-route-net",
             )),
-            Ok(_) | Err(GuardError::Unresolved) => Ok(()),
+            Ok(()) | Err(GuardError::Unresolved) => Ok(()),
         }
     }
 
     /// Starts pushing to a route, until the handle is dropped.
-    pub(crate) fn spawn(
-        self: &Arc<Self>,
-        feed: &Arc<Feed>,
-        routing: &Arc<Routing>,
-        start: Start,
-    ) -> AbortOnDropHandle<()> {
-        AbortOnDropHandle::new(actix::spawn(
-            worker::Worker::new(self.clone(), feed.clone(), routing.clone(), start).run(),
-        ))
+    pub(crate) fn spawn(self: &Arc<Self>, feed: &Arc<Feed>, routing: &Arc<Routing>) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(actix::spawn(worker::Worker::new(self.clone(), feed.clone(), routing.clone()).run()))
     }
 
     /// Forgets hosts that nothing is being pushed to.

@@ -63,6 +63,9 @@ impl Schedule {
         }
         // An agent that had taken the message would have said "duplicate" before finding any other fault.
         self.may_have_arrived &= !is_from_agent;
+        if is_from_agent {
+            health.refused_seq = Some(seq);
+        }
 
         health.last_error = Some(summary);
         let failing_for = Duration::from_millis(now.saturating_sub(*health.failing_since.get_or_insert(now)));

@@ -11,10 +11,11 @@ use roomhub_protocol::room::route::Route;
 use tokio::time::Instant;
 use url::Url;
 
+use super::Push;
 use super::http::{Post, Silence};
 use super::schedule::{Schedule, Step};
+use super::slots::Standing;
 use super::verdict::{Judgement, Verdict, judge};
-use super::{Push, Start};
 use crate::clock;
 use crate::delivery::envelopes::Envelopes;
 use crate::delivery::{Feed, Reader, Seat, Stop};
@@ -28,17 +29,17 @@ pub(super) struct Worker {
     envelopes: Envelopes,
     schedule: Schedule,
     endpoint: Url,
-    origin: String,
+    origin: Arc<str>,
     /// For a relay, agreed on first use.
     pair_key: Option<PairKey>,
-    /// An earlier worker may have delivered the entries up to this one.
+    /// A worker that was stopped, replaced or lost in a crash may have delivered the entries up to this one.
     doubtful_through: u64,
     /// The entry that the last attempt was for.
     attempted: Option<u64>,
 }
 
 impl Worker {
-    pub(super) fn new(push: Arc<Push>, feed: Arc<Feed>, routing: Arc<Routing>, start: Start) -> Self {
+    pub(super) fn new(push: Arc<Push>, feed: Arc<Feed>, routing: Arc<Routing>) -> Self {
         let after = routing.progress.lock().cursor;
         let seat =
             Seat { did: routing.did, joined_seq: routing.joined_seq, context_id: routing.context_id.clone(), after };
@@ -46,10 +47,10 @@ impl Worker {
         Self {
             envelopes: Envelopes::new(Reader::for_push(feed.clone(), seat)),
             schedule: Schedule::default(),
-            origin: endpoint.origin().ascii_serialization(),
+            origin: endpoint.origin().ascii_serialization().into(),
             endpoint,
             pair_key: None,
-            doubtful_through: if start == Start::AfterCrash { feed.head() } else { 0 },
+            doubtful_through: feed.head(),
             attempted: None,
             push,
             feed,
@@ -107,7 +108,8 @@ impl Worker {
 
     async fn attempt(&mut self, message: &Broadcast) -> Step {
         if self.attempted.replace(message.seq) != Some(message.seq) {
-            self.schedule.may_have_arrived = message.seq <= self.doubtful_through;
+            self.schedule.may_have_arrived = message.seq <= self.doubtful_through
+                && self.routing.progress.lock().health.refused_seq != Some(message.seq);
         }
         let Some(judgement) = self.send(message).await.unwrap_or_else(|silence| Some(silence.into())) else {
             return Step::Retry(Duration::ZERO);
@@ -132,7 +134,12 @@ impl Worker {
             Some(host) => Some(push.slots.trial(host).await),
             None => None,
         };
-        let _slot = push.slots.take(&self.origin, !proven || failing_since.is_some()).await;
+        let standing = match (proven, failing_since) {
+            (false, _) => Standing::Unproven,
+            (true, Some(_)) => Standing::Failing,
+            (true, None) => Standing::Healthy,
+        };
+        let _slot = push.slots.take(self.feed.identity.did(), &self.origin, standing).await;
         if message.author != self.feed.identity.did() && self.envelopes.is_outdated() {
             return Ok(None);
         }

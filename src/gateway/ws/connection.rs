@@ -15,10 +15,12 @@ use futures_util::stream::{FuturesUnordered, LocalBoxStream, SelectAll};
 use futures_util::{FutureExt as _, Stream, StreamExt as _};
 use roomhub_protocol::message::session::Close;
 
+use tokio::sync::OwnedSemaphorePermit;
+
 use super::session::{Handled, Session};
 use super::socket::{Ending, Received, Socket};
 use crate::gateway::Gateway;
-use crate::gateway::addresses::{Client, PendingLogin};
+use crate::gateway::addresses::Client;
 use crate::telemetry::METRICS;
 
 /// Deliveries are gathered until this much is unwritten.
@@ -42,8 +44,8 @@ enum Signal {
 pub(super) struct Connection {
     socket: Socket,
     session: Rc<Session>,
-    /// Until the login, with the number of calls that were refused.
-    anonymous: Option<(PendingLogin, u8)>,
+    /// Until the login, the number of calls that were refused.
+    anonymous: Option<u8>,
     /// The call that is on its way to its room.
     handling: Option<LocalBoxFuture<'static, Handled>>,
     answers: FuturesUnordered<LocalBoxFuture<'static, Bytes>>,
@@ -53,25 +55,21 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(gateway: Arc<Gateway>, mut socket: Socket, client: Client, pending: PendingLogin) -> Self {
+    pub(super) fn new(
+        gateway: Arc<Gateway>,
+        mut socket: Socket,
+        client: Client,
+        pending: OwnedSemaphorePermit,
+    ) -> Self {
         let signals = FuturesUnordered::from_iter([
             after(gateway.login_timeout, Signal::LoginIsDue),
             after(PING_EVERY, Signal::Ping),
             gateway.closing.clone().cancelled_owned().map(|()| Signal::Close(Close::Restarting)).boxed_local(),
         ]);
-        let session = Session::new(gateway, client);
+        let session = Session::new(gateway, client, pending);
         socket.queue(session.greeting());
         let (handling, answers, subscriptions, is_restarting) = Default::default();
-        Self {
-            socket,
-            session,
-            anonymous: Some((pending, 0)),
-            handling,
-            answers,
-            subscriptions,
-            signals,
-            is_restarting,
-        }
+        Self { socket, session, anonymous: Some(0), handling, answers, subscriptions, signals, is_restarting }
     }
 
     pub(super) async fn run(mut self) {
@@ -161,8 +159,8 @@ impl Connection {
             Handled::Answered(frame) => {
                 self.socket.queue(frame);
                 match &mut self.anonymous {
-                    Some((_, REFUSALS_BEFORE_LOGIN)) => return Err(Ending::ByHub(Close::Unauthenticated)),
-                    Some((_, refusals)) => *refusals += 1,
+                    Some(REFUSALS_BEFORE_LOGIN) => return Err(Ending::ByHub(Close::Unauthenticated)),
+                    Some(refusals) => *refusals += 1,
                     None => {}
                 }
             }

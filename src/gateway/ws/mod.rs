@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 
 use self::connection::Connection;
 use self::socket::Socket;
-use super::addresses::PendingLogin;
+use super::addresses::Holding;
 use super::{Gateway, routes};
 use crate::http::Problem;
 use crate::store::unavailable;
@@ -31,7 +31,7 @@ pub(super) async fn upgrade(
     mut framed: Framed<TcpStream, h1::Codec>,
 ) -> Result<(), Infallible> {
     let client = gateway.addresses.client(request.head());
-    let accepted = (|| -> Result<(Response<()>, PendingLogin), Problem> {
+    let accepted = (|| -> Result<_, Problem> {
         if request.path().trim_end_matches('/') != "/ws" {
             return Err(routes::nothing_here());
         }
@@ -39,7 +39,8 @@ pub(super) async fn upgrade(
             return Err(unavailable().into());
         }
         let handshake = ws::handshake(request.head()).map_err(Problem::bad_request)?.finish().drop_body();
-        Ok((handshake, gateway.addresses.begin_login(client)?))
+        gateway.addresses.check(client)?;
+        Ok((handshake, gateway.addresses.hold(client, Holding::PendingLogin, 1)?))
     })();
 
     let (response, pending) = match accepted {

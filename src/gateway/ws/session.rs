@@ -18,13 +18,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use url::{Host, Url};
 
 use crate::clock;
 use crate::delivery::{subscription, text_frame};
 use crate::gateway::Gateway;
-use crate::gateway::addresses::Client;
+use crate::gateway::addresses::{Client, Holding};
 use crate::gateway::intake::{Message, subject_of};
 use crate::store::{Receipt, no_such_room};
 use crate::telemetry::{Span, Subject};
@@ -37,6 +37,8 @@ pub(super) struct Session {
     pub client: Client,
     challenge: String,
     did: Cell<Option<Did>>,
+    /// The connection's share of what its address may hold, until a room takes it for a member's.
+    unproven: Cell<Option<OwnedSemaphorePermit>>,
     subscriptions: RefCell<HashMap<Did, AbortHandle>>,
     gate: Arc<Semaphore>,
 }
@@ -55,10 +57,18 @@ fn answer(id: Option<&RawValue>, result: impl Serialize) -> Bytes {
 }
 
 impl Session {
-    pub(super) fn new(gateway: Arc<Gateway>, client: Client) -> Rc<Self> {
+    pub(super) fn new(gateway: Arc<Gateway>, client: Client, pending: OwnedSemaphorePermit) -> Rc<Self> {
         let (did, subscriptions) = Default::default();
         let gate = Arc::new(Semaphore::new(CATCH_UPS_AT_ONCE));
-        Rc::new(Self { gateway, client, challenge: random_hex::<16>(), did, subscriptions, gate })
+        Rc::new(Self {
+            gateway,
+            client,
+            challenge: random_hex::<16>(),
+            did,
+            unproven: Some(pending).into(),
+            subscriptions,
+            gate,
+        })
     }
 
     pub(super) fn greeting(&self) -> Bytes {
@@ -89,7 +99,8 @@ impl Session {
     }
 
     fn refuse(&self, id: Option<&RawValue>, dialect: Dialect, subject: Option<Subject>, refusal: Refusal) -> Bytes {
-        self.gateway.note_refusal(self.client, subject, &refusal);
+        let payer = subject.map_or(self.client, |subject| self.payer(subject.room));
+        self.gateway.note_refusal(payer, subject, &refusal);
         text_frame(&rpc::response(id, dialect, Err::<(), _>(refusal)))
     }
 
@@ -101,9 +112,11 @@ impl Session {
             return Err(Refusal::new(Reason::Unauthenticated, detail));
         }
         let (offered, signed) = (login.keystate.as_ref().map(json::raw), login.signed_text(&self.challenge));
-        let delegation = self.gateway.keys.verify(login.did, offered.as_deref(), signed.as_bytes(), &login.sig).await?;
+        let delegation =
+            self.gateway.verify(self.client, login.did, offered.as_deref(), signed.as_bytes(), &login.sig).await?;
         let expired = || Refusal::new(Reason::BadSignature, "the signing key's `keystate` has run out; renew it");
         let key = delegation.map(|state| state.delegate(clock::now_seconds()).ok_or_else(expired)).transpose()?;
+        self.unproven.set(Some(self.gateway.addresses.hold(self.client, Holding::Stranger, 1)?));
         self.did.set(Some(login.did));
         Ok(Handled::LoggedIn(answer(call.id, json!({})), key.map(|key| Box::new((login.did, key)))))
     }
@@ -127,9 +140,10 @@ impl Session {
     async fn subscribe(&self, did: Did, call: &Request<'_>) -> Result<Handled, Refusal> {
         let Subscribe { room, after, form } = params(call)?;
         self.check_room_for(room)?;
-        self.check_budget(did, room)?;
+        self.gateway.addresses.check(self.payer(room))?;
         let (reader, after) = self.gateway.supervisor.subscribe(room, did, after, self.gate.clone()).await?;
 
+        self.unproven.take();
         let (frames, handle) = stream::abortable(subscription(reader, form.unwrap_or_default()));
         if let Some(earlier) = self.subscriptions.borrow_mut().insert(room, handle.clone()) {
             earlier.abort();
@@ -143,11 +157,8 @@ impl Session {
     }
 
     /// Logging in proves nothing, as identities are free. Being a member of `room` does.
-    fn check_budget(&self, did: Did, room: Did) -> Result<(), Refusal> {
-        self.gateway
-            .addresses
-            .check(self.client)
-            .or_else(|spent| self.gateway.is_member(room, did).then_some(()).ok_or(spent))
+    fn payer(&self, room: Did) -> Client {
+        self.did.get().filter(|did| self.gateway.is_member(room, *did)).map_or(self.client, Client::proven)
     }
 
     fn check_room_for(&self, room: Did) -> Result<(), Refusal> {
@@ -176,23 +187,29 @@ impl Session {
         if message.incoming.claimed_sender() != Some(did) {
             return Err(Refusal::new(Reason::Forbidden, "`from` must be the DID that this connection logged in as"));
         }
-        self.check_budget(did, room)?;
+        let payer = self.payer(room);
+        self.gateway.addresses.check(payer)?;
         let mut span = Span::request("message", None);
-        let (subject, outcome) = match self.gateway.admit(room, &message, Some(self.gate.clone()), &span.trace()).await
-        {
-            Ok((sent, outcome)) => (Subject { room, id: Receipt::id_of(sent.message_id), from: Some(did) }, outcome),
-            // A missing room is told before these, but only they pay for looking it up.
-            Err(refusal) if matches!(refusal.reason, Reason::Stale | Reason::BadSignature) => {
-                return Err(Box::pin(self.gateway.supervisor.identity(room))
-                    .await?
-                    .map_or_else(no_such_room, |_| refusal));
-            }
-            Err(refusal) => return Err(refusal),
-        };
+        let (subject, outcome) =
+            match self.gateway.admit(payer, room, &message, Some(self.gate.clone()), &span.trace()).await {
+                Ok((sent, outcome)) => {
+                    (Subject { room, id: Receipt::id_of(sent.message_id), from: Some(did) }, outcome)
+                }
+                // A missing room is told before these, but only they pay for looking it up.
+                Err(refusal) if matches!(refusal.reason, Reason::Stale | Reason::BadSignature) => {
+                    return Err(Box::pin(self.gateway.supervisor.identity(room))
+                        .await?
+                        .map_or_else(no_such_room, |_| refusal));
+                }
+                Err(refusal) => return Err(refusal),
+            };
 
         let (session, id, dialect) = (self.clone(), call.id.map(RawValue::to_owned), call.dialect());
         let answered = outcome.map(move |verdict| match verdict {
-            Ok(outcome) => answer(id.as_deref(), outcome),
+            Ok(outcome) => {
+                session.unproven.take();
+                answer(id.as_deref(), outcome)
+            }
             Err(refusal) => {
                 span.fail(refusal.reason);
                 session.refuse(id.as_deref(), dialect, Some(subject), refusal)

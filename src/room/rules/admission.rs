@@ -20,7 +20,7 @@ pub(super) fn join(ask: &Ask, join: Join) -> Result<Decision, Refusal> {
         // A repeat spends no invite. What it signs about the member still counts.
         let me = ask.me()?;
         let patch = MemberPatch { name: join.name, ..MemberPatch::default() };
-        let rerouted = join.route.map(|route| routes::put(ask.state, me, route));
+        let rerouted = join.route.and_then(|route| routes::put(ask.state, me, route));
         return Ok(already_joined(me).and(roster::patch(ask, me, patch)?).changes(rerouted));
     };
 
@@ -62,7 +62,7 @@ pub(super) fn admit(ask: &Ask, member: Member, route: Option<Route>, approved: b
     if state.roster.len() >= state.limits().max_members as usize {
         return Err(Refusal::new(Reason::RoomFull, "this room has as many members as it may"));
     }
-    let mut changes: Vec<_> = route.map(|route| routes::put(state, &member, route)).into_iter().collect();
+    let mut changes: Vec<_> = route.and_then(|route| routes::put(state, &member, route)).into_iter().collect();
     changes.extend(state.requests.contains_key(&did).then_some(Change::RemoveRequest(did)));
     changes.push(Change::PutMember(Arc::new(member)));
     Ok(Effects { events: vec![Event::Joined { did, by: ask.by(), name, role, approved }], changes })

@@ -3,15 +3,16 @@
 use std::num::NonZeroU32;
 use std::ops::Bound;
 
-use roomhub_protocol::room::entry::By;
 use roomhub_protocol::room::op::{NewInvite, Paging};
 use roomhub_protocol::room::outcome::{InviteInfo, List};
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Reason, Refusal};
 
+use strum::VariantArray as _;
+
 use super::{Ask, Decision};
-use crate::room::{Answer, State};
+use crate::room::Answer;
 use crate::store::{Change, Invite, Member};
 
 const WEEK_SECONDS: u32 = 7 * 24 * 3600;
@@ -86,10 +87,8 @@ pub(super) fn revoke(ask: &Ask, id: String) -> Result<Decision, Refusal> {
 }
 
 /// Withdraws the invites of `maker` that they could not make as `new_role`.
-pub(super) fn withdraw_beyond(state: &State, maker: &Member, new_role: Role) -> Vec<Change> {
-    if new_role >= maker.info.role {
-        return Vec::new();
-    }
-    let theirs = state.invites.values().map(|invite| &invite.info).filter(|info| info.by == By::Member(maker.info.did));
-    theirs.filter(|info| !may_invite(new_role, info.role)).map(|info| Change::RemoveInvite(info.id.clone())).collect()
+pub(super) fn withdraw_beyond(maker: &Member, new_role: Role) -> Vec<Change> {
+    let lost =
+        Role::VARIANTS.iter().filter(|role| may_invite(maker.info.role, **role) && !may_invite(new_role, **role));
+    lost.map(|role| Change::WithdrawInvites(maker.info.did, *role)).collect()
 }

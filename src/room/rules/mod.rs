@@ -108,7 +108,9 @@ impl State {
         } else {
             let is_read = action.kind().is_some_and(rights::is_read);
             let Decision { mut effects, answer, admits_uninvited } = decide(&ask, action)?;
-            let charges = Charges { op: true, join: admits_uninvited, ..Charges::default() };
+            let is_heard = effects.events.iter().any(|event| matches!(event, Event::Profile { .. }));
+            let open_post = is_heard && rights::shares_open_rate(&ask);
+            let charges = Charges { post: false, op: true, open_post, join: admits_uninvited };
             self.charge(Some((did, charges)), effects.wanted(), now)?;
             let outcome = repeatable(&answer).filter(|_| !is_read);
             if outcome.is_some() {

@@ -2,10 +2,10 @@
 
 use roomhub_protocol::room::entry::Draft;
 use roomhub_protocol::room::op::Join;
-use roomhub_protocol::room::policy::{Admission, Confidentiality, Role};
+use roomhub_protocol::room::policy::Confidentiality;
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Asker, admission};
+use super::{Ask, Asker, admission, rights};
 use crate::room::NewPost;
 use crate::room::limits::Charges;
 use crate::room::state::Effects;
@@ -29,11 +29,7 @@ pub(super) fn plan(ask: &Ask, author: Did, post: Result<NewPost, Refusal>) -> Re
     if post.as_ref().ok().and_then(|post| post.delegated_until).is_some_and(|until| (now / 1000) as i64 > until) {
         return Err(Refusal::new(Reason::BadSignature, "the signing key's `keystate` has run out; renew it"));
     }
-    let muted_until = state.sanction(author).muted_until;
-    if muted_until > now {
-        let refusal = Refusal::new(Reason::Muted, "you are muted in this room; `until` says when that ends");
-        return Err(refusal.with("until", muted_until.div_ceil(1000)));
-    }
+    rights::check_not_muted(ask, author)?;
     let is_stranger = matches!(ask.asker, Asker::Stranger(_));
     let effects = if is_stranger { admission::join(ask, Join::default())?.effects } else { Effects::default() };
     let post = post?;
@@ -41,8 +37,7 @@ pub(super) fn plan(ask: &Ask, author: Did, post: Result<NewPost, Refusal>) -> Re
         return Err(Refusal::new(Reason::PlaintextRefused, "this room is member-only, and takes no plaintext"));
     }
 
-    // Those who can stop a flood must not be silenced by it.
-    let open_post = state.room.policy.join == Admission::Open && ask.role() == Role::Member;
+    let open_post = rights::shares_open_rate(ask);
     let loop_count = match post.auto {
         true => count_turn(state.tip.loop_count, state.limits().loop_limit, author, now)?,
         false => None,

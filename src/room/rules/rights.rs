@@ -34,14 +34,29 @@ pub(super) fn check(ask: &Ask, action: &Action) -> Result<(), Refusal> {
     if ask.role() < needed {
         return Err(Refusal::new(Reason::Forbidden, format!("only an {needed} of the room may do this")));
     }
-    // A pasted secret must be erasable even after the room has closed.
-    let outlasts_closing = |kind| is_read(kind) || kind == OpKind::Redact;
+    // A closed room is still read, so a secret must stay erasable, a reader removable and a route mendable.
+    let outlasts_closing = |kind| is_read(kind) || matches!(kind, OpKind::Redact | OpKind::Kick | OpKind::Route);
     let is_allowed_when_closed =
         matches!(action, Action::Erase | Action::Suspend(_)) || action.kind().is_some_and(outlasts_closing);
     if ask.state.room.closed_at.is_some() && !is_allowed_when_closed {
         return Err(Refusal::new(Reason::Closed, "this room is closed; it can only be read"));
     }
     Ok(())
+}
+
+/// A mute covers all that puts a member's words before the others: posts, and their profile.
+pub(super) fn check_not_muted(ask: &Ask, did: Did) -> Result<(), Refusal> {
+    let muted_until = ask.state.sanction(did).muted_until;
+    if muted_until > ask.now {
+        let refusal = Refusal::new(Reason::Muted, "you are muted in this room; `until` says when that ends");
+        return Err(refusal.with("until", muted_until.div_ceil(1000)));
+    }
+    Ok(())
+}
+
+/// Whether the asker's words count against an open room's total. Those who can stop a flood must not be silenced by it.
+pub(super) fn shares_open_rate(ask: &Ask) -> bool {
+    ask.state.room.policy.join == Admission::Open && ask.role() == Role::Member
 }
 
 pub(super) fn check_not_suspended(state: &State) -> Result<(), Refusal> {

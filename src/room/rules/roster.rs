@@ -8,7 +8,7 @@ use roomhub_protocol::room::outcome::{List, Logged, MemberInfo};
 use roomhub_protocol::room::policy::{Lifetime, Role};
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Decision, admission, invites, lifecycle};
+use super::{Ask, Asker, Decision, admission, invites, lifecycle, rights};
 use crate::room::MemberPatch;
 use crate::room::state::Effects;
 use crate::store::{Change, Member};
@@ -68,6 +68,9 @@ fn patched(member: &Member, patch: MemberPatch) -> Member {
 }
 
 pub(super) fn profile_event(ask: &Ask, member: &Member) -> Result<Event, Refusal> {
+    if let Asker::Member(_) = ask.asker {
+        rights::check_not_muted(ask, member.info.did)?;
+    }
     if member.capabilities.len() > MAX_CAPABILITIES {
         return Err(Refusal::new(
             Reason::InvalidParams,
@@ -83,7 +86,7 @@ fn new_role(ask: &Ask, member: &Member, role: Role) -> Result<Effects, Refusal> 
         keep_an_owner(ask, member)?;
     }
     let event = Event::Role { did: member.info.did, by: ask.by(), role };
-    Ok(Effects { events: vec![event], changes: invites::withdraw_beyond(ask.state, member, role) })
+    Ok(Effects { events: vec![event], changes: invites::withdraw_beyond(member, role) })
 }
 
 pub(super) fn leave(ask: &Ask) -> Result<Decision, Refusal> {
@@ -94,8 +97,11 @@ pub(super) fn leave(ask: &Ask) -> Result<Decision, Refusal> {
 /// Ends a membership with `event`. The member's readers end when they reach that entry.
 pub(super) fn depart(ask: &Ask, member: &Member, event: Event) -> Result<Decision, Refusal> {
     keep_an_owner(ask, member)?;
-    let mut decision = ask.logged(event).changes(invites::withdraw_beyond(ask.state, member, Role::Member));
-    if ask.state.room.policy.lifetime == Lifetime::Ephemeral && ask.state.roster.len() == 1 {
+    let mut decision = ask.logged(event).changes(invites::withdraw_beyond(member, Role::Member));
+    if ask.state.room.policy.lifetime == Lifetime::Ephemeral
+        && ask.state.roster.len() == 1
+        && ask.state.room.closed_at.is_none()
+    {
         decision = decision.and(lifecycle::closing(ask.state, Some(ask.by()), ask.now));
     }
     Ok(decision.changes([Change::RemoveMember(member.info.did)]))

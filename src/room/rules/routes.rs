@@ -19,23 +19,33 @@ fn current<'a>(state: &'a State, member: &Member) -> Option<&'a Routing> {
 
 pub(super) fn set(ask: &Ask, route: Option<Route>) -> Result<Decision, Refusal> {
     let me = ask.me()?;
-    let change = route.map_or(Change::RemoveRoute(me.info.did), |route| put(ask.state, me, route));
-    Ok(Decision::done().changes([change]))
+    let change = route.map_or(Some(Change::RemoveRoute(me.info.did)), |route| put(ask.state, me, route));
+    Ok(Decision::done().changes(change))
 }
 
 /// A first route starts now. One that replaces another keeps its cursor, so moving an endpoint loses nothing.
-pub(super) fn put(state: &State, member: &Member, route: Route) -> Change {
+pub(super) fn put(state: &State, member: &Member, route: Route) -> Option<Change> {
     let health = Health { started_after: state.tip.seq, ..Health::default() };
     let mut progress = Progress { cursor: state.tip.seq, health, finished: false };
     if let Some(old) = current(state, member) {
         let Progress { cursor, health, .. } = old.progress.lock().clone();
         let is_known = old.route == route && !health.paused;
+        if is_known && health.failing_since.is_none() {
+            // Replacing its worker would cut off a push that the agent may be thinking about.
+            return None;
+        }
         let (proven, speaks_only_v1) = (is_known && health.proven, is_known && health.speaks_only_v1);
         let health = Health { proven, speaks_only_v1, paused: false, failing_since: None, ..health };
         progress = Progress { cursor, health, finished: false };
     }
     let Member { info, joined_seq, context_id, .. } = member.clone();
-    Change::PutRoute(Arc::new(Routing { did: info.did, route, joined_seq, context_id, progress: progress.into() }))
+    Some(Change::PutRoute(Arc::new(Routing {
+        did: info.did,
+        route,
+        joined_seq,
+        context_id,
+        progress: progress.into(),
+    })))
 }
 
 pub(super) fn status(state: &State, member: &Member) -> Decision {

@@ -30,6 +30,9 @@ pub enum JsonError {
     /// Nested past [`MAX_DEPTH`].
     #[error("the body is nested more than {MAX_DEPTH} deep")]
     TooDeep,
+    /// A request's `id`, which is held until it is answered, is far longer than any need be.
+    #[error("the request's `id` is over 256 bytes")]
+    LongId,
     /// Valid JSON of another type.
     #[error("the body is not a JSON object")]
     NotAnObject,

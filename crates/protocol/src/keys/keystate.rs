@@ -26,8 +26,9 @@ const SIGNED_FIELDS: [&str; 14] = [
 /// Signed only when the record has it.
 const OPTIONAL_FIELD: &str = "encPubPqHash";
 
-/// A record is copied into each post that it vouches for. muretai's are under 2 KB.
-pub const MAX_RECORD_BYTES: usize = 16 * 1024;
+/// The most that a record's signed fields may take, as each post that it vouches for has a copy.
+/// muretai's are under 2 KB.
+pub const MAX_RECORD_BYTES: usize = 4096;
 
 /// A record whose signature by its root key has been checked. Its times are checked at each use.
 #[derive(Debug, Clone)]
@@ -42,9 +43,6 @@ pub struct KeyState {
 impl KeyState {
     /// The state that `root` declares in `record`, or `None` for anything that it did not sign as one.
     pub fn verify(record: &RawValue, root: Did) -> Option<Self> {
-        if record.get().len() > MAX_RECORD_BYTES {
-            return None;
-        }
         let mut fields: Map<String, Value> = serde_json::from_str(record.get()).ok()?;
         let sig = fields.remove("sig")?;
         // What the root did not sign is not passed on.
@@ -68,7 +66,7 @@ impl KeyState {
         let is_revoked = signed["revokedOps"].as_array().is_some_and(|revoked| revoked.contains(&signed["opDid"]));
         fields.insert("sig".into(), sig);
         Some(Self {
-            record: json::raw(&fields),
+            record: Some(json::raw(&fields)).filter(|kept| kept.get().len() <= MAX_RECORD_BYTES)?,
             epoch: signed["epoch"].as_u64()?,
             delegate: signed["opDid"].as_str().filter(|_| !is_revoked).and_then(|did| did.parse().ok()),
             not_before: time("notBefore")?,

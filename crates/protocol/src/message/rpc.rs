@@ -46,6 +46,9 @@ impl<'a> Request<'a> {
     /// Reads an HTTP body or a WebSocket message.
     pub fn parse(body: &'a [u8]) -> Result<Self, JsonError> {
         let request = Object::strict(body)?;
+        if request.get("id").is_some_and(|id| id.get().len() > super::MAX_ID_BYTES + r#""""#.len()) {
+            return Err(JsonError::LongId);
+        }
         let method = request.get("method").and_then(json::string).unwrap_or_default();
         Ok(Self { id: request.get("id"), method, params: request.get("params") })
     }
