@@ -69,6 +69,7 @@ pub(crate) fn serve(
             .wrap(NormalizePath::trim())
             .service((health::live, health::ready, health::metrics))
             .configure(openapi::routes)
+            .configure(console::routes)
             .service(api)
             .default_service(web::to(async || nothing_here().error_response()))
     };

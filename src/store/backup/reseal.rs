@@ -10,7 +10,8 @@ use super::catalogue::{self, Column, Kind};
 use super::session::Session;
 use crate::store::sql::{ToColumn as _, Value};
 use crate::store::vault::Owner;
-use crate::store::{Location, MasterKey, RoomKey};
+use crate::store::serial::Serial;
+use crate::store::{Location, MasterKey};
 
 const ROWS_AT_ONCE: usize = 500;
 
@@ -79,13 +80,13 @@ impl SealedColumn<'_> {
         let query = format!(
             "SELECT room, did, {column} FROM {table} WHERE (room, did) > ($1, $2) ORDER BY room, did LIMIT {ROWS_AT_ONCE}"
         );
-        let (room, did) = last.map_or((RoomKey(i64::MIN), String::new()), |Owner(room, did)| (room, did.to_string()));
+        let (room, did) = last.map_or((Serial(i64::MIN), String::new()), |Owner(room, did)| (room, did.to_string()));
         let mut rows = Vec::new();
         let take = |row: Vec<Value>| {
             let [Value::Integer(Some(room)), Value::Text(Some(did)), Value::Bytes(sealed)] = &row[..] else {
                 bail!("a secret in `{table}` has no owner");
             };
-            rows.push((Owner(RoomKey(*room), did.parse()?), sealed.clone()));
+            rows.push((Owner(Serial(*room), did.parse()?), sealed.clone()));
             Ok(())
         };
         let kinds = [Kind::Integer, Kind::Text, Kind::Bytes];
