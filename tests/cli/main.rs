@@ -5,8 +5,8 @@
 mod support;
 
 mod admin;
-mod groups;
 mod admin_api;
+mod groups;
 mod library;
 mod lies;
 mod members;

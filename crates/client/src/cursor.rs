@@ -88,19 +88,10 @@ impl Cursor {
             return Err(Breach::OutOfSequence { expected: self.seq, got: page.after });
         }
 
-<<<<<<< HEAD
-        // A member may be shown nothing from before their latest join. No other jump has an innocent cause.
-        let opens_with_own_join = entries.first().is_some_and(
-            |first| matches!(first.content, Content::Event(Event::Joined { did, .. }) if Some(did) == reader),
-        );
-        if page.after() > self.seq && opens_with_own_join {
-            return Ok(entries);
-=======
         let Some(Seen { hash, head }) = &self.seen else { return Ok(page.entries) };
         let heads = || Box::new(Heads { room: page.room, earlier: head.clone(), later: Some(Head::clone(&page.head)) });
         if *hash != page.prev || page.entries.iter().any(|entry| entry.seq == head.seq && entry.hash != head.hash) {
             return Err(Breach::Forked(heads()));
->>>>>>> d8f6c6a (Prove forks, catch up through a subscription, and post to groups without a hub)
         }
         if page.entries.is_empty() && head.seq > self.seq {
             return Err(Breach::RolledBack(heads()));

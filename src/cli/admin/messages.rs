@@ -89,7 +89,7 @@ async fn log(api: &Api, room: &AdminRoom<'_>, after: Option<u64>, mut left: usiz
             return Ok(cursor.verify_end().map_err(Error::from)?);
         }
         for entry in entries.iter().take(left) {
-            output::print(if output.json { vec![render::entry_json(entry)?] } else { transcript.lines(entry) })?;
+            output::print(if output.json { vec![render::entry_json(entry, None)?] } else { transcript.lines(entry) })?;
             cursor.advance(entry);
         }
         left = left.saturating_sub(entries.len());

@@ -8,9 +8,9 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::catalogue::{self, Column, Kind};
 use super::session::Session;
+use crate::store::serial::Serial;
 use crate::store::sql::{ToColumn as _, Value};
 use crate::store::vault::Owner;
-use crate::store::serial::Serial;
 use crate::store::{Location, MasterKey};
 
 const ROWS_AT_ONCE: usize = 500;
