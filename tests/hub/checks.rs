@@ -103,6 +103,7 @@ async fn a_body_is_a_json_object_and_is_never_repaired() {
         format!("\u{feff}{good}"),
         good.replace("PLACE", r"\ud800"),
         nested(message.clone(), 65),
+        merged(message.request(), &json!({"id": "x".repeat(257)})).to_string(),
         "[".repeat(100_000),
     ] {
         assert_eq!(post(&room.url, body.clone()).await.status, 400, "{body:.80}");

@@ -83,6 +83,8 @@ async fn a_mute_outlasts_leaving_and_a_restart_and_ends_in_time() {
     let mute = async |seconds| room.owner.op(&room, "mute", json!({"did": member.did, "seconds": seconds})).await;
     mute(3600).await.unwrap();
     member.post(&room, "unheard").await.refused("muted");
+    member.op(&room, "profile", json!({"name": "unheard"})).await.refused("muted");
+    member.op(&room, "join", json!({"name": "unheard"})).await.refused("muted");
     room.read(&member, 0).await;
     member.op(&room, "leave", json!({})).await.unwrap();
 

@@ -160,6 +160,29 @@ async fn a_duplicate_is_a_delivery_after_the_hubs_own_crash() {
 }
 
 #[tokio::test]
+async fn a_duplicate_of_a_refused_message_is_no_delivery_after_a_restart_either() {
+    let mut hub = Hub::with(&ALLOW_LOOPBACK).await;
+    let mut agent = owed_two(&hub).await;
+    Answer::Error(-32004, json!({"retry_after_ms": 600_000})).give(agent.endpoint.next().await).await;
+    agent.until_status("state", json!("failing")).await;
+    hub.terminate().await;
+    hub.run().await;
+    Answer::duplicate().give(agent.endpoint.next().await).await;
+    Agent::outwait_retries(&hub).await;
+    assert_has(&agent.status().await, json!({"state": "failing", "lag": 2}));
+}
+
+#[tokio::test]
+async fn setting_the_same_route_again_does_not_cut_off_a_push() {
+    let hub = Hub::with(&ALLOW_LOOPBACK).await;
+    let mut agent = owed_two(&hub).await;
+    let first = agent.endpoint.next().await;
+    agent.set_route().await;
+    first.accept().await;
+    assert_eq!(agent.take().await, "second");
+}
+
+#[tokio::test]
 async fn any_other_duplicate_and_a_retry_after_are_waited_out_with_the_cursor_kept() {
     let hub = Hub::with(&ALLOW_LOOPBACK).await;
     let [mut at_once, mut after_refusal, mut told_to_wait] =

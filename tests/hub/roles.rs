@@ -109,7 +109,7 @@ async fn every_role_against_every_operation() {
 }
 
 #[tokio::test]
-async fn a_closed_room_can_only_be_read_and_redacted() {
+async fn a_closed_room_allows_only_what_its_readers_need() {
     let mut hub = Hub::unlimited().await;
     let stage = Stage::new(&hub).await;
     let (room, actor) = (&stage.room, &stage.witness);
@@ -119,7 +119,8 @@ async fn a_closed_room_can_only_be_read_and_redacted() {
     Member::new().op(room, "join", json!({})).await.refused("closed");
     // Whether a member's repeated `join` counts as a change is left open.
     for (op, arguments, _) in operations().into_iter().filter(|(op, ..)| *op != "join") {
-        let is_allowed = ["read", "members", "invites", "requests", "route_status", "redact"].contains(&op);
+        let is_allowed =
+            ["read", "members", "invites", "requests", "route_status", "redact", "kick", "route"].contains(&op);
         let answer = actor.op(room, op, stage.fill(&arguments)).await;
         assert_eq!(answer.reason(), if is_allowed { "ok" } else { "closed" }, "{op}");
     }
