@@ -153,8 +153,10 @@ CREATE TABLE tokens (
     tenant      TEXT REFERENCES tenants, -- NULL: the whole hub
     scopes      TEXT NOT NULL, -- a JSON list
     created_at  BIGINT NOT NULL,
-    expires_at  BIGINT
+    expires_at  BIGINT,
+    made_by     TEXT REFERENCES tokens DEFERRABLE INITIALLY DEFERRED -- NULL: the token in the hub's settings
 );
+CREATE INDEX tokens_by_maker ON tokens (made_by);
 
 CREATE TABLE audit (
     id         BIGINT PRIMARY KEY, -- grows with time

@@ -135,6 +135,7 @@ impl FromArgMatches for ServeArgs {
 
 impl Config {
     pub(crate) fn load(ServeArgs(given): ServeArgs) -> anyhow::Result<Self> {
+        Self::check_variables()?;
         let mut config = Self::from_arg_matches(&given)?;
         if let Some(file) = &config.config {
             config = Self::with_file(&given, file).with_context(|| format!("in {file:?}"))?;
@@ -143,6 +144,17 @@ impl Config {
             bail!("this hub runs on one node and cannot use NATS; remove --nats-url");
         }
         Ok(config)
+    }
+
+    /// Refuses a variable that is a slip away from a setting's. Other commands, and Kubernetes, use the prefix too.
+    fn check_variables() -> anyhow::Result<()> {
+        let command = Self::command();
+        let known: Vec<_> = command.get_arguments().filter_map(|argument| argument.get_env()?.to_str()).collect();
+        let mut names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        match names.find(|name| spelling::is_slip(name, &known)) {
+            Some(name) => bail!("the variable {}", spelling::unknown(&name, &known)),
+            None => Ok(()),
+        }
     }
 
     fn with_file(given: &ArgMatches, path: &Path) -> anyhow::Result<Self> {

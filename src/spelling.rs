@@ -9,3 +9,9 @@ pub(crate) fn unknown(name: &str, known: &[&str]) -> String {
         None => format!("{shown:?} is not known"),
     }
 }
+
+/// Whether `name` is not one of `known`, but differs from one only in letter case or by two keystrokes.
+pub(crate) fn is_slip(name: &str, known: &[&str]) -> bool {
+    let is_near = |candidate: &&str| strsim::osa_distance(&name.to_lowercase(), &candidate.to_lowercase()) <= 2;
+    !known.contains(&name) && known.iter().any(is_near)
+}

@@ -15,6 +15,8 @@ use crate::store::{AuditEntry, Chore, Room, Serial, TenantId};
 use crate::supervisor::Supervisor;
 
 const MAX_PATH_CHARACTERS: usize = 512;
+/// The length of a token's or an invite's id.
+const ID_BYTES: usize = 16;
 
 #[derive(OpenApi)]
 #[openapi(paths(list_audit))]
@@ -34,18 +36,22 @@ pub(super) async fn begin(call: &Call, room: Option<&Room>) -> Result<(), Proble
         tenant: room.map(|room| room.tenant.clone()).or(call.token.tenant.clone()),
         room: room.map(|room| room.did),
         action: format!("{} {}", request.method(), request.match_pattern().unwrap_or_default()),
-        path: request
-            .uri()
-            .path_and_query()
-            .map_or("", |path| path.as_str())
-            .chars()
-            .take(MAX_PATH_CHARACTERS)
-            .collect(),
+        path: recorded_path(request),
         status: None,
     };
     call.store().run(Chore::Audit(Box::new(entry.clone()))).await?;
     request.extensions_mut().insert(entry);
     Ok(())
+}
+
+/// Whoever revokes a token or an invite may paste its secret in place of its id, so no more than an id's length is kept.
+fn recorded_path(request: &HttpRequest) -> String {
+    let mut path = request.uri().path_and_query().map_or("", |path| path.as_str());
+    if ["token", "invite"].iter().any(|name| request.match_info().get(name).is_some()) {
+        let id_start = request.path().rfind('/').map_or(0, |slash| slash + 1);
+        path = &path[..path.floor_char_boundary(id_start + ID_BYTES)];
+    }
+    path.chars().take(MAX_PATH_CHARACTERS).collect()
 }
 
 /// Says whose things the call turned out to be about.

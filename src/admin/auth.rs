@@ -21,6 +21,8 @@ use crate::telemetry::{self, Span};
 pub(super) struct ConfiguredToken(Hash);
 
 impl ConfiguredToken {
+    pub(super) const ID: &str = "admin";
+
     pub(super) fn new(secret: &str) -> Self {
         Self(Hash::of(secret))
     }
@@ -37,6 +39,7 @@ pub(super) async fn authenticate(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
     let mut span = Span::request("admin", Some(request.headers()));
+    span.set("http.request.method", request.method());
     span.set("http.route", request.match_pattern().unwrap_or_default());
     let mut response =
         match caller(&supervisor, &request).await.and_then(|token| openapi::check_query(&request).map(|()| token)) {
@@ -50,7 +53,7 @@ pub(super) async fn authenticate(
     let status = response.status();
     audit::finish(&supervisor, response.request(), status).await;
     telemetry::count_admin_request(status.as_u16());
-    span.set("http.response.status_code", status.as_u16());
+    span.set_status_code(status);
 
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -73,7 +76,8 @@ async fn caller(supervisor: &Supervisor, request: &ServiceRequest) -> Result<Tok
     if request.app_data::<ConfiguredToken>().is_some_and(|configured| configured.0 == secret) {
         let (name, scopes) =
             ("admin token".parse().unwrap_or_default(), vec![Scope::Read, Scope::Write, Scope::Messages]);
-        return Ok(Token { id: "admin".into(), name, tenant: None, scopes, created_at: None, expires_at: None });
+        let id = ConfiguredToken::ID.into();
+        return Ok(Token { id, name, tenant: None, scopes, created_at: None, expires_at: None, made_by: None });
     }
     // Asked every time, so that a revoked token stops working at once.
     supervisor.services.store.token_for(secret, clock::now_ms()).await?.ok_or_else(unknown)

@@ -34,7 +34,7 @@ struct Delivery {
     cursor: Option<u64>,
     /// How many entries follow the cursor.
     lag: Option<u64>,
-    /// When their latest subscription or read ended, in epoch milliseconds. It is forgotten when the room sleeps.
+    /// When their latest subscription or read ended, in epoch milliseconds. A restart forgets it.
     last_seen_at: Option<u64>,
     /// While they are muted, until when, in epoch seconds.
     muted_until: Option<u64>,

@@ -76,20 +76,28 @@ pub(super) fn methods(route: &str) -> Option<String> {
     )
 }
 
-/// Refuses a query parameter that the call does not take. A mistyped filter must not be answered as no filter.
+/// Refuses a query parameter that the call does not take, as a mistyped filter must not be answered as no filter. It also
+/// names one whose value has the wrong type, which the handlers' parser does not.
 pub(super) fn check_query(request: &ServiceRequest) -> Result<(), Problem> {
     let (route, method) = (request.match_pattern().unwrap_or_default(), request.method().as_str().to_lowercase());
     let Some(parameters) = DOCUMENT["paths"][route][method]["parameters"].as_array() else { return Ok(()) };
     let in_query = parameters.iter().filter(|parameter| parameter["in"] == "query");
-    let known: Vec<_> = in_query.filter_map(|parameter| parameter["name"].as_str()).collect();
-    match url::form_urlencoded::parse(request.query_string().as_bytes())
-        .find(|(name, _)| !known.contains(&name.as_ref()))
-    {
-        Some((name, _)) => {
-            Err(Problem::bad_request(format_args!("in the query, {}", spelling::unknown(&name, &known))))
-        }
-        None => Ok(()),
+    for (name, value) in url::form_urlencoded::parse(request.query_string().as_bytes()) {
+        let Some(parameter) = in_query.clone().find(|parameter| parameter["name"] == *name) else {
+            let known: Vec<_> = in_query.filter_map(|parameter| parameter["name"].as_str()).collect();
+            return Err(Problem::bad_request(format_args!("in the query, {}", spelling::unknown(&name, &known))));
+        };
+        let least = parameter["schema"]["minimum"].as_u64().unwrap_or_default();
+        let expected = match parameter["schema"]["type"].as_str() {
+            Some("integer") if !value.parse().is_ok_and(|number: u64| number >= least) => {
+                format!("a whole number, {least} or more")
+            }
+            Some("boolean") if value.parse::<bool>().is_err() => "true or false".into(),
+            _ => continue,
+        };
+        return Err(Problem::bad_request(format_args!("`{name}`: expected {expected}")));
     }
+    Ok(())
 }
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {

@@ -14,7 +14,7 @@ use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::call::{Call, ListQuery, Reply, RoomCall, body, decode, json_body};
 use super::{audit, idempotency};
-
+use crate::http::Problem;
 use crate::room::{Action, NewRoom};
 use crate::store::{Listing, Room, RoomLimits, TenantId, no_such_room};
 
@@ -157,7 +157,7 @@ async fn create_room(call: Call, payload: web::Payload) -> Reply {
 #[into_params(parameter_in = Query)]
 struct Search {
     /// Part of the name or topic, in any letter case; or the room's id.
-    #[param(value_type = Option<String>, max_length = 256)]
+    #[param(value_type = Option<String>, max_length = 1024)]
     q: Option<Topic>,
     /// Only this tenant's rooms.
     tenant: Option<TenantId>,
@@ -186,7 +186,12 @@ async fn show_room(call: RoomCall) -> Reply {
 #[utoipa::path(request_body = Changes, responses((status = 200, description = "The room as it now is", body = RoomView)))]
 #[patch("/rooms/{id}")]
 async fn configure_room(call: RoomCall, payload: web::Payload) -> Reply {
-    call.perform(Op::Configure(body(payload).await?)).await?;
+    let changes = body(payload).await?;
+    if !call.reaches(None) {
+        let within_hub = call.supervisor.limits.check_not_raised(&call.room.limits, &changes);
+        within_hub.map_err(|refusal| Problem::forbidden(refusal.detail))?;
+    }
+    call.perform(Op::Configure(changes)).await?;
     let (room, _) = call.store().room(call.room.did).await?.ok_or_else(no_such_room)?;
     Ok(HttpResponse::Ok().json(RoomView::new(room, &call.supervisor.origin)))
 }

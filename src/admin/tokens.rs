@@ -10,6 +10,7 @@ use roomhub_protocol::room::page::Hash;
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
+use super::auth::ConfiguredToken;
 use super::call::{Call, ListQuery, Reply, decode, json_body};
 use super::{audit, idempotency};
 use crate::clock;
@@ -71,12 +72,14 @@ async fn create_token(call: Call, payload: web::Payload) -> Reply {
     let asked_end = ttl_seconds.map(|ttl| now + u64::from(ttl.get()) * 1000);
     let expires_at = asked_end.into_iter().chain(call.token.expires_at).min();
 
+    let made_by = Some(call.token.id.clone()).filter(|id| id != ConfiguredToken::ID);
+
     idempotency::create(&call, &sent, tenant.clone(), async |seed, _| {
         // The prefix lets secret scanners, and people, tell what it is.
         let token = format!("rht_{seed}");
         let hash = Hash::of(&token);
         let (id, scopes) = (hex::encode(&hash.0[..8]), scopes.into_iter().collect());
-        let details = Token { id, name, tenant, scopes, created_at: Some(now), expires_at };
+        let details = Token { id, name, tenant, scopes, created_at: Some(now), expires_at, made_by };
         call.store().run(Chore::AddToken(details.clone(), hash)).await?;
         Ok(NewToken { details: call.store().token(&details.id).await?.unwrap_or(details), token })
     })
@@ -91,12 +94,13 @@ async fn list_tokens(call: Call, query: web::Query<ListQuery>) -> Reply {
     Ok(HttpResponse::Ok().json(call.store().tokens(call.token.tenant.as_ref(), paging.after()?, paging.size()).await?))
 }
 
-/// Revoke a token
+/// Revoke a token, and those that it made
 #[utoipa::path(responses((status = 204, description = "It no longer works")))]
 #[delete("/tokens/{token}")]
 async fn revoke_token(call: Call) -> Reply {
     let found = call.store().token(call.segment("token")).await?.filter(|token| call.reaches(token.tenant.as_ref()));
-    let token = found.ok_or_else(|| Problem::not_found("this hub has no token of this id"))?;
+    let token =
+        found.ok_or_else(|| Problem::not_found("this hub has no token of this id; the list of tokens has the ids"))?;
     audit::concerns(&call, token.tenant.as_ref(), None);
     call.store().run(Chore::RemoveToken(token.id)).await?;
     Ok(HttpResponse::NoContent().finish())

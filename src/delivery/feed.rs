@@ -12,10 +12,11 @@ use roomhub_protocol::{Did, Identity};
 
 use tokio::time::Instant;
 
+use super::presence::LastSeen;
 use super::queue::{Queue, QueuedBytes};
 use super::run::Run;
 use super::{Presence, Served};
-use crate::clock;
+
 use crate::store::{Change, Room, RoomKey, RoomWrite, Roster, Store, Tip};
 use crate::telemetry::{METRICS, Trace};
 
@@ -30,6 +31,7 @@ pub(crate) struct Feeds {
     store: Store,
     feeds: DashMap<Did, Weak<Feed>>,
     queued: QueuedBytes,
+    last_seen: Arc<LastSeen>,
 }
 
 pub(crate) struct Feed {
@@ -40,8 +42,7 @@ pub(crate) struct Feed {
     pub(super) audience: RwLock<Audience>,
     /// Grows whenever a post may have been redacted, so that whoever holds entries knows to read them again.
     redactions: AtomicU64,
-    /// For members whose subscriptions and reads have ended: what the latest was handed, and when it ended.
-    last_seen: Mutex<HashMap<Did, (Served, u64)>>,
+    last_seen: Arc<LastSeen>,
     traces: Mutex<VecDeque<(u64, Trace)>>,
 }
 
@@ -54,7 +55,7 @@ pub(super) struct Audience {
 
 impl Feeds {
     pub(crate) fn new(store: Store) -> Self {
-        Self { store, feeds: DashMap::new(), queued: QueuedBytes::default() }
+        Self { store, feeds: DashMap::new(), queued: QueuedBytes::default(), last_seen: Arc::default() }
     }
 
     pub(crate) fn get(&self, room: Did) -> Option<Arc<Feed>> {
@@ -66,7 +67,7 @@ impl Feeds {
         let feed = self.get(room.did).unwrap_or_else(|| {
             let queue = Queue::new((tip.seq, tip.hash), self.queued.clone()).into();
             let (identity, store, audience) = (Arc::new(identity), self.store.clone(), RwLock::default());
-            let (redactions, last_seen, traces) = Default::default();
+            let ((redactions, traces), last_seen) = (Default::default(), self.last_seen.clone());
             let feed =
                 Arc::new(Feed { identity, key: room.key, store, queue, audience, redactions, last_seen, traces });
             self.feeds.insert(room.did, Arc::downgrade(&feed));
@@ -126,10 +127,9 @@ impl Feed {
                 presence.served.push(served);
             }
         }
-        let last_seen = self.last_seen.lock();
-        let complete = |did| {
+        let complete = |did: &Did| {
             let mut presence = known.remove(did).unwrap_or_default();
-            if let Some(&(served, at)) = last_seen.get(did) {
+            if let Some((served, at)) = self.last_seen.get(self.key, *did) {
                 presence.served.push(served);
                 presence.last_seen_at = Some(at);
             }
@@ -140,9 +140,7 @@ impl Feed {
 
     pub(super) fn note_seen(&self, did: Did, served: Served) {
         if self.has_member(did) {
-            let mut last_seen = self.last_seen.lock();
-            let served = last_seen.get(&did).map_or(served, |(earlier, _)| earlier.followed_by(served));
-            last_seen.insert(did, (served, clock::now_ms()));
+            self.last_seen.note(self.key, did, served);
         }
     }
 
@@ -169,7 +167,7 @@ impl Feed {
                 Change::PutMember(member) => self.audience.write().roster.put(member.clone()),
                 Change::RemoveMember(did) => {
                     self.audience.write().roster.remove(*did);
-                    self.last_seen.lock().remove(did);
+                    self.last_seen.forget(self.key, *did);
                 }
                 Change::SaveRoom(room) => {
                     self.audience.write().name = room.name.clone();

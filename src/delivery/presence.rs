@@ -1,5 +1,18 @@
 //! How far each member has been served, for the operator's eyes. Members own their cursors, so this lives only in
-//! memory, and only as long as the room's feed.
+//! memory.
+
+use quick_cache::sync::Cache;
+use roomhub_protocol::Did;
+
+use crate::clock;
+use crate::store::RoomKey;
+
+/// How many members who are no longer reading the whole hub remembers.
+const REMEMBERED: usize = 100_000;
+
+/// For members whose subscriptions and reads have ended: what the latest was handed, and when it ended. It outlasts
+/// their room's sleep, because the operator is asked about a message long after it.
+pub(super) struct LastSeen(Cache<(RoomKey, Did), (Served, u64)>);
 
 /// The entries that one reader was handed: those after `start`, up to `cursor`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,13 +31,34 @@ pub(crate) struct Presence {
     pub last_seen_at: Option<u64>,
 }
 
+impl Default for LastSeen {
+    fn default() -> Self {
+        Self(Cache::new(REMEMBERED))
+    }
+}
+
+impl LastSeen {
+    pub(super) fn get(&self, room: RoomKey, did: Did) -> Option<(Served, u64)> {
+        self.0.get(&(room, did))
+    }
+
+    pub(super) fn note(&self, room: RoomKey, did: Did, served: Served) {
+        let served = self.get(room, did).map_or(served, |(earlier, _)| earlier.followed_by(served));
+        self.0.insert((room, did), (served, clock::now_ms()));
+    }
+
+    pub(super) fn forget(&self, room: RoomKey, did: Did) {
+        self.0.remove(&(room, did));
+    }
+}
+
 impl Served {
     pub(crate) fn holds(self, seq: u64) -> bool {
         self.start < seq && seq <= self.cursor
     }
 
     /// `later`, grown by this stretch if the two touch, as one poll's does the next's.
-    pub(super) fn followed_by(self, later: Self) -> Self {
+    fn followed_by(self, later: Self) -> Self {
         if later.start > self.cursor || self.start > later.cursor {
             return later;
         }

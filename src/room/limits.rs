@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use roomhub_protocol::room::settings::Changes;
 use roomhub_protocol::{Did, Reason, Refusal};
 
 use crate::pace::{Pace, Rate};
@@ -33,6 +34,31 @@ impl Limits {
             loop_limit: rate(room.loop_limit, self.loop_limit),
             max_members: room.max_members.unwrap_or(self.max_members),
             max_requests: room.max_requests.unwrap_or(self.max_requests),
+        }
+    }
+
+    /// Limits protect the hub from its rooms, so an owner or a tenant may only tighten them. The loop guard protects
+    /// the members' own money, and is theirs to set.
+    pub(crate) fn check_not_raised(self, room: &RoomLimits, changes: &Changes) -> Result<(), Refusal> {
+        let (hub, room) = (self.for_room(&Default::default()), self.for_room(room));
+        let rate = |limit: u32| if limit == 0 { u32::MAX } else { limit };
+        let limits = [
+            ("post_rate", changes.post_rate.flatten().map(rate), rate(hub.post_rate).max(rate(room.post_rate))),
+            ("post_burst", changes.post_burst.flatten(), hub.post_burst.max(room.post_burst)),
+            (
+                "open_post_rate",
+                changes.open_post_rate.flatten().map(rate),
+                rate(hub.open_post_rate).max(rate(room.open_post_rate)),
+            ),
+            ("join_rate", changes.join_rate.flatten().map(rate), rate(hub.join_rate).max(rate(room.join_rate))),
+            ("max_members", changes.max_members.flatten(), hub.max_members.max(room.max_members)),
+            ("max_requests", changes.max_requests.flatten(), hub.max_requests.max(room.max_requests)),
+        ];
+        match limits.into_iter().find(|(_, wanted, most)| wanted.is_some_and(|wanted| wanted > *most)) {
+            Some((name, _, most)) => {
+                Err(Refusal::new(Reason::Forbidden, format!("only the hub's operator may raise `{name}` above {most}")))
+            }
+            None => Ok(()),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::gateway::Gateway;
 use crate::room::Services;
 use crate::store::Store;
 use crate::supervisor::Supervisor;
-use crate::telemetry::Scraper;
+use crate::telemetry::{LogFormat, Scraper};
 use crate::tenants::Accounts;
 use crate::{admin, jobs, telemetry};
 
@@ -131,7 +131,7 @@ fn announce(config: &Config, url: &str, admin_url: &str, metrics_url: Option<&st
     if config.public_url.is_none() && config.listen.ip().is_unspecified() {
         tracing::warn!("links and logins work only from this machine until --public-url names the hub's address");
     }
-    let text = if json {
+    let text = if json || matches!(config.log_format, LogFormat::Json) {
         serde_json::json!({"url": url, "admin_url": admin_url, "metrics_url": metrics_url.unwrap_or(admin_url)})
             .to_string()
     } else {

@@ -29,7 +29,7 @@ pub(crate) struct AuditEntry {
     pub room: Option<Did>,
     /// The method and the route, such as `POST /v1/rooms/{id}/close`.
     pub action: String,
-    /// The path and query as they were sent.
+    /// The path and query.
     pub path: String,
     /// The answer's status; `null` while the call runs, and if the hub or the caller went away before its end.
     pub status: Option<u32>,

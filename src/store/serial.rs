@@ -5,7 +5,7 @@ use std::{fmt, num, str};
 
 use super::sql::columns;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Serial(pub(super) i64);
 
 columns!(Integer(i64): Serial => |serial| serial.0, |stored| Some(Serial(stored)));

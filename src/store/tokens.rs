@@ -35,6 +35,8 @@ pub(crate) struct Token {
     pub created_at: Option<u64>,
     /// Epoch milliseconds; `null` for never.
     pub expires_at: Option<u64>,
+    /// The id of the token that made it, and with which it ends; `null` if the one in the hub's settings did.
+    pub made_by: Option<String>,
 }
 
 impl Store {
@@ -78,13 +80,14 @@ fn token(row: Row) -> Result<Token, StoreError> {
         scopes: row.json("scopes")?,
         created_at: row.get("created_at")?,
         expires_at: row.get("expires_at")?,
+        made_by: row.get("made_by")?,
     })
 }
 
 pub(super) fn add(token: &Token, secret: Hash) -> Sql {
     sql!(
-        "INSERT INTO tokens (id, secret_hash, name, tenant, scopes, created_at, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+        "INSERT INTO tokens (id, secret_hash, name, tenant, scopes, created_at, expires_at, made_by)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
         token.id,
         secret,
         token.name,
@@ -92,9 +95,16 @@ pub(super) fn add(token: &Token, secret: Hash) -> Sql {
         json::text(&token.scopes),
         token.created_at,
         token.expires_at,
+        token.made_by,
     )
 }
 
+/// Takes along the tokens that it made, or whoever held a leaked token could keep a way in.
 pub(super) fn remove(id: &String) -> Sql {
-    sql!("DELETE FROM tokens WHERE id = $1", id)
+    sql!(
+        "WITH RECURSIVE line (id) AS (
+            SELECT id FROM tokens WHERE id = $1 UNION SELECT tokens.id FROM tokens JOIN line ON made_by = line.id)
+         DELETE FROM tokens WHERE id IN (SELECT id FROM line)",
+        id
+    )
 }

@@ -4,9 +4,11 @@
 //! a thread's context. One that is not sampled is `None`, and costs nothing further down.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use actix_http::StatusCode;
 use actix_http::header::HeaderMap;
 use anyhow::{Context as _, bail};
 use opentelemetry::propagation::TextMapPropagator as _;
@@ -16,8 +18,9 @@ use opentelemetry::trace::{
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData};
 
 static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
@@ -46,6 +49,7 @@ pub(crate) fn install_traces() -> anyhow::Result<Option<Exporter>> {
 
     let exporter =
         SpanExporter::builder().with_http().build().context("cannot export traces; check OTEL_EXPORTER_OTLP_*")?;
+    let exporter = Watched { exporter, is_failing: AtomicBool::new(false) };
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
         || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
     let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("roomhub") };
@@ -58,6 +62,32 @@ impl Exporter {
     /// Sends what is left, unless the collector is slow.
     pub(crate) fn stop(self) {
         self.0.shutdown_with_timeout(Duration::from_secs(1)).ok();
+    }
+}
+
+/// Logs when exports begin to fail and when they work again, of which the SDK says nothing.
+#[derive(Debug)]
+struct Watched {
+    exporter: SpanExporter,
+    is_failing: AtomicBool,
+}
+
+impl opentelemetry_sdk::trace::SpanExporter for Watched {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let result = self.exporter.export(batch).await;
+        // The error itself may quote the endpoint, with its password.
+        match (self.is_failing.swap(result.is_err(), Ordering::Relaxed), &result) {
+            (false, Err(_)) => {
+                tracing::warn!("traces are being dropped; check the collector, and OTEL_EXPORTER_OTLP_*")
+            }
+            (true, Ok(())) => tracing::info!("traces reach the collector again"),
+            _ => {}
+        }
+        result
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
     }
 }
 
@@ -94,6 +124,15 @@ impl Span {
     pub(crate) fn set(&mut self, key: &'static str, value: impl std::fmt::Display) {
         if let Some(span) = &mut self.0 {
             span.set_attribute(KeyValue::new(key, value.to_string()));
+        }
+    }
+
+    pub(crate) fn set_status_code(&mut self, status: StatusCode) {
+        if let Some(span) = &mut self.0 {
+            span.set_attribute(KeyValue::new("http.response.status_code", i64::from(status.as_u16())));
+        }
+        if status.is_server_error() {
+            self.fail(status);
         }
     }
 

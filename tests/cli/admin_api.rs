@@ -169,9 +169,11 @@ async fn moderation(operator: &Operator, hub: &Hub) {
         operator.json(&format!("{verb} gate {}", guest.did)).await;
     }
     operator.json(&format!("mute gate {} 60", guest.did)).await;
-    for verb in ["add", "route", "kick", "ban", "unban"] {
+    for verb in ["add", "route", "kick", "ban"] {
         operator.json(&format!("{verb} gate {}", guest.did)).await;
     }
+    operator.says("bans gate", &[guest.did.as_str()]).await;
+    operator.json(&format!("unban gate {}", guest.did)).await;
 }
 
 async fn messages(operator: &Operator, hub: &Hub) {

@@ -155,6 +155,9 @@ async fn trace(api: &Api, room: &AdminRoom<'_>, message_id: &str) -> Result<Valu
 fn show_trace(trace: &Value, output: Output) -> Result<()> {
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let mut lines = vec![match words(&trace["status"]).as_deref() {
+        Some("stored") if trace["seq"].is_null() => {
+            format!("An operation, performed at {}.", moment_cell(&trace["at"]))
+        }
         Some("stored") => {
             format!("Stored as entry {} at {}, from {}.", trace["seq"], moment_cell(&trace["at"]), cell(&trace["from"]))
         }

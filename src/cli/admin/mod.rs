@@ -17,12 +17,12 @@ use reqwest::header::HeaderValue;
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::outcome::MemberInfo;
 use roomhub_protocol::room::policy::Role;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::access::Access;
-use self::fields::given;
+use self::fields::{cell, given};
 pub(super) use self::maintenance::Maintenance;
-use super::args::{OnMember, keyword};
+use super::args::{InRoom, OnMember, keyword};
 use super::output::Output;
 use super::{moderation, render};
 
@@ -61,6 +61,8 @@ enum Verb {
     },
     #[command(flatten)]
     Moderate(moderation::Verb),
+    /// List who is banned from a room
+    Bans(InRoom),
     /// Show how pushing to a member is going
     Route(OnMember),
     #[command(flatten)]
@@ -108,6 +110,10 @@ pub(super) async fn run(AdminArgs { verb, idempotency_key, access }: AdminArgs, 
         Verb::Moderate(verb) => {
             let room = api.room(verb.room()).await?;
             verb.run(&room, output).await
+        }
+        Verb::Bans(within) => {
+            let bans: Vec<Value> = api.list(&api.room(&within.room).await?.path("/bans"), &json!({}), None).await?;
+            output.list(&bans, ["DID"], |ban| [cell(&ban["did"])])
         }
         Verb::Route(on) => {
             let request = api.room(&on.room).await?.request(Method::GET, &format!("/members/{}/route", on.did));

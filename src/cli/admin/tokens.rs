@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use reqwest::Method;
 use roomhub_protocol::room::Name;
@@ -30,13 +30,13 @@ pub(super) enum Verb {
         /// The one tenant that it reaches [default: all that your own token reaches]
         #[arg(long, value_parser = tenants::id)]
         tenant: Option<Id>,
-        /// How long it lasts [default: until it is revoked]
+        /// How long it lasts [default: as long as your own token]
         #[arg(long, value_name = "SECONDS")]
         ttl_seconds: Option<NonZeroU32>,
     },
     /// List the tokens, without their secrets
     List,
-    /// Withdraw a token
+    /// Withdraw a token, and those that were made with it
     Revoke {
         /// The token's id, as `list` shows it
         id: Id,
@@ -60,10 +60,7 @@ impl Verb {
             Self::Create { name, scopes, tenant, ttl_seconds } => {
                 let body = given(json!({"name": name, "scopes": scopes, "tenant": tenant, "ttl_seconds": ttl_seconds}));
                 let made: Value = api.call(api.creation(TOKENS).json(&body)).await?;
-                let id = cell(&made["id"]);
-                let Some(secret) = words(&made["token"]) else {
-                    bail!("token {id} was made before, and its secret is not kept; revoke it and make another");
-                };
+                let [id, secret] = ["id", "token"].map(|field| cell(&made[field]));
                 output.show(&made, [secret])?;
                 output.hint(format_args!("Created token {id}. The hub keeps only its hash, so store it now."));
                 Ok(())

@@ -12,38 +12,13 @@ use crate::store::{Change, Room};
 
 pub(super) fn configure(ask: &Ask, changes: Changes) -> Result<Decision, Refusal> {
     if !matches!(ask.asker, Asker::Operator) {
-        check_within_hub(ask, &changes)?;
+        ask.state.hub_limits.check_not_raised(&ask.state.room.limits, &changes)?;
     }
     let mut room = changed(ask.state.room.clone(), changes.clone())?;
     if changes.ttl_seconds.is_some() || changes.retention_seconds.is_some() {
         room.wake_at = Some(ask.now);
     }
     Ok(ask.logged(Event::Configured { by: ask.by(), changes }).changes([Change::SaveRoom(Box::new(room))]))
-}
-
-/// Limits protect the hub from its rooms, so an owner may only tighten them. The loop guard protects the members' own
-/// money, and is theirs to set.
-fn check_within_hub(ask: &Ask, changes: &Changes) -> Result<(), Refusal> {
-    let (hub, room) = (ask.state.hub_limits.for_room(&Default::default()), ask.state.limits());
-    let rate = |limit: u32| if limit == 0 { u32::MAX } else { limit };
-    let limits = [
-        ("post_rate", changes.post_rate.flatten().map(rate), rate(hub.post_rate).max(rate(room.post_rate))),
-        ("post_burst", changes.post_burst.flatten(), hub.post_burst.max(room.post_burst)),
-        (
-            "open_post_rate",
-            changes.open_post_rate.flatten().map(rate),
-            rate(hub.open_post_rate).max(rate(room.open_post_rate)),
-        ),
-        ("join_rate", changes.join_rate.flatten().map(rate), rate(hub.join_rate).max(rate(room.join_rate))),
-        ("max_members", changes.max_members.flatten(), hub.max_members.max(room.max_members)),
-        ("max_requests", changes.max_requests.flatten(), hub.max_requests.max(room.max_requests)),
-    ];
-    match limits.into_iter().find(|(_, wanted, most)| wanted.is_some_and(|wanted| wanted > *most)) {
-        Some((name, _, most)) => {
-            Err(Refusal::new(Reason::Forbidden, format!("only the hub's operator may raise `{name}` above {most}")))
-        }
-        None => Ok(()),
-    }
 }
 
 /// `room` with `changes` made.

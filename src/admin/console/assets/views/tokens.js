@@ -58,7 +58,10 @@ function newToken(refresh) {
 function revoke({ id, name }, refresh) {
   ask({
     title: "Revoke this token?",
-    body: [h("p", {}, said(name), " stops working at once.", id === me.id && " You are signed in with it.")],
+    body: [
+      h("p", {}, said(name), " stops working at once, and so does every token that was made with it."),
+      id === me.id && h("p", {}, "You are signed in with it."),
+    ],
     submit: "Revoke",
     danger: true,
     run: () => change("DELETE", `/tokens/${id}`),
