@@ -71,7 +71,7 @@ pub(crate) fn serve(
             .configure(openapi::routes)
             .configure(console::routes)
             .service(api)
-            .default_service(web::to(async || nothing_here().error_response()))
+            .default_service(web::to(no_route))
     };
     let server = HttpServer::new(app).workers(1).disable_signals().shutdown_timeout(2).listen(operators)?;
     Ok(monitors.into_iter().try_fold(server, HttpServer::listen)?.run())

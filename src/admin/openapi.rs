@@ -34,15 +34,35 @@ struct Api;
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     let mut api = roomhub_protocol::json::value(&Api::openapi());
     api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
+    let components = json!({"components": api["components"]});
     for (path, item) in api["paths"].as_object_mut().into_iter().flatten() {
         for operation in item.as_object_mut().into_iter().flat_map(|item| item.values_mut()) {
-            complete(path, operation);
+            complete(path, operation, &components);
         }
     }
+    widen_integers(&mut api);
     api
 });
 
-fn complete(path: &str, operation: &mut Value) {
+/// utoipa describes a `u32` as an `int32`, which a generated client would hold only half of its values in.
+fn widen_integers(schema: &mut Value) {
+    if schema["format"] == "int32" {
+        (schema["format"], schema["maximum"]) = ("int64".into(), u32::MAX.into());
+    }
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(widen_integers),
+        Value::Object(fields) => fields.values_mut().for_each(widen_integers),
+        _ => {}
+    }
+}
+
+fn complete(path: &str, operation: &mut Value, components: &Value) {
+    if let Some(body) = operation.get_mut("requestBody") {
+        // No body is an empty object, which will do unless a field is required.
+        let reference = body["content"]["application/json"]["schema"]["$ref"].as_str().unwrap_or_default();
+        let schema = components.pointer(reference.trim_start_matches('#'));
+        body["required"] = schema.is_some_and(|schema| schema["required"].is_array()).into();
+    }
     let problem = json!({"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}});
     operation["responses"]["default"] = json!({"description": "Why not, and what to do", "content": problem});
     if path.starts_with("/v1/") {

@@ -13,6 +13,9 @@ pub(crate) use self::metrics::{METRICS, Scraper, count_admin_request, count_refu
 pub(crate) use self::refusals::{Refusals, Refused, Subject};
 pub(crate) use self::traces::{Span, Trace, install_traces};
 
+/// actix logs each request that it cannot parse, which would let any stranger fill the log.
+const USUAL_LEVELS: &str = "warn,roomhub=info,sqlx=error,actix_http::h1::dispatcher=off";
+
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(crate) enum LogFormat {
     Text,
@@ -22,7 +25,7 @@ pub(crate) enum LogFormat {
 
 /// Logs to standard error, at the level that `RUST_LOG` names.
 pub(crate) fn install_logging(format: LogFormat) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,roomhub=info,sqlx=error"));
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(USUAL_LEVELS));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),

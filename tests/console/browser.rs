@@ -52,7 +52,9 @@ async fn members_are_let_in_and_moderated_and_the_log_is_read() {
     named(&room, &room.owner, "planner").await;
     // The last ones are too long to share one of the hub's pages.
     let texts: Vec<_> = (1..=60).map(|n| format!("post {n}.{}", " ".repeat(if n > 54 { 60_000 } else { 0 }))).collect();
-    Session::of(&hub, &room.owner).await.post_all(&room.owner, &room, &texts).await;
+    for text in &texts {
+        room.owner.post(&room, text).await.unwrap();
+    }
     ask_to_join(&room, "coder").await;
     ask_to_join(&room, "stranger").await;
 

@@ -6,7 +6,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
 
-use super::DEADLINE;
+use super::{DEADLINE, text};
 
 /// A client that keeps no connection, so that it outlives any hub and any test's runtime.
 pub(crate) fn client() -> &'static Client {
@@ -42,6 +42,15 @@ impl Reply {
             Ok(value) => value,
             Err(error) => panic!("{error}: {}", self.body),
         }
+    }
+
+    /// The `detail` of what must be a problem document with `status`.
+    #[track_caller]
+    pub(crate) fn problem(&self, status: u16) -> String {
+        let document = self.json(status);
+        assert_eq!((self.header("content-type"), &document["status"]), ("application/problem+json", &status.into()));
+        assert!(!text(&document["title"]).is_empty() && !text(&document["detail"]).is_empty());
+        text(&document["detail"]).into()
     }
 }
 

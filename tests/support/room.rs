@@ -24,7 +24,7 @@ pub(crate) fn code_of(link: &Value) -> &str {
 }
 
 impl Room {
-    pub(super) async fn create(admin: &Admin, settings: Value) -> Self {
+    pub(crate) async fn create(admin: &Admin, settings: Value) -> Self {
         let owner = Member::new();
         let body = merged(json!({"name": "Workshop", "owner": owner.did}), &settings);
         Self::described_by(&admin.post("/v1/rooms", body).await.json(201), admin, owner)
