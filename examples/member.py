@@ -75,7 +75,8 @@ class Member:
 
     def perform(self, op: str, **arguments: object) -> Any:
         message_id = uuid.uuid4().hex
-        return self.send(json.dumps({"typ": "roomhub/op/1", "messageId": message_id, "op": op, **arguments}), message_id)
+        operation = {"typ": "roomhub/op/1", "messageId": message_id, "op": op, **arguments}
+        return self.send(json.dumps(operation), message_id)
 
     def entries(self, after: int) -> Iterator[Json]:
         """The log as it grows. Each page must carry the chain on to a head that the room signed."""

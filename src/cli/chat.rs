@@ -9,7 +9,7 @@ use roomhub_client::Room;
 use rustyline_async::{Readline, ReadlineEvent};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use super::compose::{Composed, compose, entry_number, not_mentioned};
+use super::compose::{Composed, compose, entry_number, lines_from_stdin, not_mentioned};
 use super::home::Home;
 use super::log::Reader;
 use super::moderation::member_rows;
@@ -30,12 +30,11 @@ pub(super) async fn run(room: &Room, home: &Home, output: Output) -> Result<()> 
         return in_terminal(room, home).await;
     }
     // Through pipes it is the same without the line editor. The thread is left blocked when the chat ends.
-    let (typed, lines) = mpsc::unbounded_channel();
-    std::thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| typed.send(line)));
+    let (typed, mut lines) = mpsc::channel(1);
+    std::thread::spawn(move || lines_from_stdin().try_for_each(|line| typed.blocking_send(line)));
     let screen = Screen::Standard(output);
     let send = async {
-        let mut lines = lines;
-        while let Some(line) = lines.recv().await.filter(|line| !is_quit(line)) {
+        while let Some(line) = lines.recv().await.transpose()?.filter(|line| !is_quit(line)) {
             obey(room, &line, &screen).await?;
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! From what someone typed to a post: `@name` becomes a mention, and an entry's number the post that is answered.
 
-use std::io::{self, IsTerminal as _, Read as _};
+use std::io::{self, BufRead as _, IsTerminal as _, Read as _, StdinLock};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
@@ -9,6 +9,9 @@ use roomhub_protocol::Reason;
 use roomhub_protocol::message::MAX_TEXT_BYTES;
 
 use super::output::Output;
+
+/// The longest post, with what an editor puts around it.
+const MAX_TYPED_BYTES: usize = MAX_TEXT_BYTES + "\u{feff}\r\n".len();
 
 /// A post that is ready to send.
 pub(super) struct Composed {
@@ -91,8 +94,7 @@ impl Typed {
 
 /// The post of `text` in `room`, as an answer to the entry `reply_to`.
 pub(super) async fn compose(room: &Room, text: &str, reply_to: Option<u64>) -> Result<Composed> {
-    let roster = if text.contains('@') { roster_of(room).await? } else { Roster::default() };
-    let mut composed = with_mentions(text, &roster)?;
+    let mut composed = with_mentions(text, &roster_for(room, text).await?)?;
     if let Some(seq) = reply_to {
         composed.post = answering(room, seq, composed.post).await?;
     }
@@ -100,7 +102,7 @@ pub(super) async fn compose(room: &Room, text: &str, reply_to: Option<u64>) -> R
 }
 
 /// A name that several members share is an error.
-pub(super) fn with_mentions(text: &str, roster: &Roster) -> Result<Composed, NameError> {
+fn with_mentions(text: &str, roster: &Roster) -> Result<Composed, NameError> {
     let (mentions, mut unknown) = (roster.mentions_in(text), Vec::new());
     for problem in mentions.unresolved {
         match problem {
@@ -127,6 +129,11 @@ async fn answering(room: &Room, seq: u64, post: NewPost) -> Result<NewPost> {
     Ok(post.reply_to(&room.post_at(seq).await?.with_context(not_a_post)?.message_id))
 }
 
+/// The roster, if `text` may name someone.
+pub(super) async fn roster_for(room: &Room, text: &str) -> Result<Roster> {
+    if text.contains('@') { roster_of(room).await } else { Ok(Roster::default()) }
+}
+
 /// A stranger sees no roster, and may still post to an open room.
 async fn roster_of(room: &Room) -> Result<Roster> {
     match room.roster().await {
@@ -139,15 +146,32 @@ fn text_from_stdin(output: Output) -> Result<String> {
     if io::stdin().is_terminal() {
         output.hint("Type the post, then Ctrl-D on a line of its own.");
     }
-    let text = String::from_utf8(read_stdin(MAX_TEXT_BYTES + "\r\n".len())?).ok();
+    text_of(read_stdin(MAX_TYPED_BYTES)?)
+}
+
+/// Each line of standard input as a post's text.
+pub(super) fn lines_from_stdin() -> impl Iterator<Item = Result<String>> {
+    let next = || read_bounded(MAX_TYPED_BYTES, |stdin, line| stdin.read_until(b'\n', line));
+    std::iter::repeat_with(next).take_while(|line| !line.as_ref().is_ok_and(Vec::is_empty)).map(|line| text_of(line?))
+}
+
+fn text_of(bytes: Vec<u8>) -> Result<String> {
+    let text = String::from_utf8(bytes).ok();
     let text = text.context("standard input is not UTF-8 text; convert it, or encode it as base64")?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    Ok(text.trim_end_matches(['\r', '\n']).into())
 }
 
 /// All of standard input, unless that is more than `max_bytes`.
 pub(super) fn read_stdin(max_bytes: usize) -> Result<Vec<u8>> {
+    read_bounded(max_bytes, io::Take::read_to_end)
+}
+
+fn read_bounded(
+    max_bytes: usize,
+    read: impl FnOnce(&mut io::Take<StdinLock<'static>>, &mut Vec<u8>) -> io::Result<usize>,
+) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    io::stdin().take(max_bytes as u64 + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
+    read(&mut io::stdin().lock().take(max_bytes as u64 + 1), &mut bytes).context("cannot read standard input")?;
     ensure!(bytes.len() <= max_bytes, "standard input holds more than {} KiB; send less at a time", max_bytes / 1024);
-    Ok(bytes)
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())
 }

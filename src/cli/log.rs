@@ -7,15 +7,13 @@ use anyhow::Result;
 use clap::Args;
 use futures_util::StreamExt as _;
 use roomhub_client::{Cursor, Error, Room, Update, Verified};
-use roomhub_protocol::message::session::EndReason;
 
 use super::args::RoomRef;
+use super::following::{BATCH, Outage, farewell, pruned};
 use super::home::Home;
 use super::output::Screen;
 use super::render::{self, Transcript};
 
-/// The most updates between two saves of the cursor.
-const BATCH: usize = 1024;
 /// A save waits for the disk, so a long read makes few. If it is killed, this much of it is printed again.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
 
@@ -26,6 +24,9 @@ pub(super) struct Range {
     /// Start after this entry (0 for all), and leave the saved cursor alone
     #[arg(long, value_name = "SEQ")]
     after: Option<u64>,
+    /// Start this many entries before the end, and leave the saved cursor alone
+    #[arg(long, value_name = "N", conflicts_with = "after")]
+    last: Option<u64>,
     /// Stop after this many entries
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroU32>,
@@ -51,10 +52,11 @@ impl<'a> Reader<'a> {
         Ok(Self { home: Some(home), ..Self::looking(room, home.cursor(room.address().did)?, screen) })
     }
 
-    pub(super) fn of_range(room: &'a Room, home: &'a Home, range: &Range, screen: Screen) -> Result<Self> {
-        let reader = match range.after {
-            Some(seq) => Self::looking(room, Cursor::after(seq), screen),
-            None => Self::unread(room, home, screen)?,
+    pub(super) async fn of_range(room: &'a Room, home: &'a Home, range: &Range, screen: Screen) -> Result<Self> {
+        let reader = match (range.after, range.last) {
+            (Some(seq), _) => Self::looking(room, Cursor::after(seq), screen),
+            (_, Some(count)) => Self::looking(room, Cursor::after(room.end().await?.saturating_sub(count)), screen),
+            _ => Self::unread(room, home, screen)?,
         };
         Ok(Self { left: range.limit.map(NonZeroU32::get), ..reader })
     }
@@ -102,10 +104,7 @@ impl<'a> Reader<'a> {
 
     /// Prints the last `count` entries that were read before, if they can be had.
     pub(super) async fn recall(&mut self, count: u32) -> Result<()> {
-        let read_up_to = self.cursor.seq();
-        let mut before = Cursor::after(read_up_to.saturating_sub(count.into()));
-        let mut entries = self.room.read(&mut before, NonZeroU32::new(count), None).await.unwrap_or_default();
-        entries.retain(|entry| entry.seq <= read_up_to);
+        let entries = self.room.entries_before(self.cursor.seq() + 1, count).await.unwrap_or_default();
         let lines = self.lines(&entries).await?;
         self.screen.print(lines)
     }
@@ -122,7 +121,7 @@ impl<'a> Reader<'a> {
 
     async fn follow(&mut self) -> Result<()> {
         let mut batches = self.room.follow(Some(self.cursor.clone())).ready_chunks(BATCH);
-        let mut is_down = false;
+        let mut outage = Outage::default();
         while self.left != Some(0)
             && let Some(batch) = batches.next().await
         {
@@ -137,16 +136,8 @@ impl<'a> Reader<'a> {
             self.save()?;
             for update in news {
                 match update? {
-                    Update::Reconnecting { cause, .. } if !is_down => {
-                        is_down = true;
-                        self.screen.warn(format_args!("Reconnecting: {cause}"));
-                    }
-                    Update::Connected if is_down => {
-                        is_down = false;
-                        self.screen.warn("Connected again.");
-                    }
                     Update::Ended(reason) => self.screen.warn(farewell(reason)),
-                    _ => {}
+                    other => outage.note(&other).iter().for_each(|words| self.screen.warn(words)),
                 }
             }
         }
@@ -156,8 +147,7 @@ impl<'a> Reader<'a> {
     /// Steps over entries that retention has taken, if that is what `error` is about, and says so.
     fn passes_pruned(&mut self, error: &anyhow::Error) -> bool {
         let first_seq = error.downcast_ref::<Error>().and_then(|error| self.cursor.pass_pruned(error));
-        let say = |seq: &u64| self.screen.warn(format_args!("The entries before #{seq} have been pruned."));
-        first_seq.inspect(say).is_some()
+        first_seq.inspect(|seq| self.screen.warn(pruned(*seq))).is_some()
     }
 
     async fn print(&mut self, entries: &[Verified]) -> Result<()> {
@@ -191,14 +181,5 @@ impl<'a> Reader<'a> {
             unmade => unmade.insert(Transcript::new(self.room.members().await.unwrap_or_default()).for_reader(me)),
         };
         Ok(entries.iter().flat_map(|entry| transcript.lines(entry)).collect())
-    }
-}
-
-pub(super) fn farewell(reason: EndReason) -> &'static str {
-    match reason {
-        EndReason::Removed => "You were removed from the room.",
-        EndReason::Left => "You left the room.",
-        EndReason::Closed => "The room is closed.",
-        EndReason::HistoryPruned => "The next entries have been pruned.",
     }
 }

@@ -128,10 +128,10 @@ pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result
         Verb::Chat(within) => chat::run(&me.room(&within.room)?, &me.home, output).await,
         Verb::Group(verb) => group::run(verb, &me, output).await,
         Verb::Read { range, wait } => {
-            Reader::of_range(&me.room(&range.room)?, &me.home, &range, Screen::Standard(output))?.read(wait).await
+            Reader::of_range(&me.room(&range.room)?, &me.home, &range, Screen::Standard(output)).await?.read(wait).await
         }
         Verb::Tail(range) => {
-            Reader::of_range(&me.room(&range.room)?, &me.home, &range, Screen::Standard(output))?.tail().await
+            Reader::of_range(&me.room(&range.room)?, &me.home, &range, Screen::Standard(output)).await?.tail().await
         }
         Verb::Rooms => {
             output.list(&me.home.rooms()?, ["URL", "NAME"], |room| [room.url.to_string(), room.name.clone()])
@@ -199,6 +199,7 @@ impl<'a> Member<'a> {
     }
 
     async fn join(&self, JoinArgs { link, name, route }: JoinArgs) -> Result<()> {
+        let is_nameless = name.is_none() && self.default_name().is_none();
         let (room, joined) = self.enter(&link, name, route.route(self.home.identity()?.enc_pub())?).await?;
         let sentence = match joined {
             Joined::Joined { role, .. } => format!("Joined {} as {role}.", room.name),
@@ -206,7 +207,11 @@ impl<'a> Member<'a> {
         };
         let mut outcome = json::value(&joined);
         outcome["room"] = json::value(&room);
-        self.output.show(&outcome, [sentence])
+        self.output.show(&outcome, [sentence])?;
+        if is_nameless {
+            self.output.hint("To give the others a name to call you by, use `roomhub profile <room> --name NAME`.");
+        }
+        Ok(())
     }
 
     async fn send(&self, named: &RoomRef, typed: &Typed) -> Result<()> {

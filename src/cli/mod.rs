@@ -6,6 +6,7 @@ mod args;
 mod chat;
 mod compose;
 mod failure;
+mod following;
 mod group;
 mod home;
 mod log;

@@ -150,7 +150,7 @@ impl Verb {
             Self::Invite { role, uses, ttl_seconds, .. } => {
                 let invited = room.invite(NewInvite { role, uses, ttl_seconds }).await?;
                 output.show(&invited, [invited.link.as_ref().context("the invite's link was lost; try again")?])?;
-                output.hint("The guest passes this link to `roomhub join`.");
+                output.hint("The guest opens this link in a browser, or passes it to `roomhub join`.");
                 Ok(())
             }
             Self::Invites(_) => show_invites(&room.list(Op::Invites).await?, output),

@@ -130,6 +130,20 @@ async fn a_backlog_comes_in_bounded_parts_with_nothing_lost_or_repeated() {
 }
 
 #[tokio::test]
+async fn a_long_backlog_can_be_skipped() {
+    let stage = Stage::new().await;
+    let mut session = Session::caught_up(&stage).await;
+    for number in 0..110 {
+        stage.say(&number.to_string()).await;
+    }
+    assert!(session.ok("read", json!({"limit": 1})).await.ends_with("with `last` to skip to the newest."));
+    let newest = session.ok("read", json!({"last": 2})).await;
+    assert!(newest.contains("were skipped") && newest.ends_with("Nothing more is unread."), "{newest}");
+    assert_eq!(each(&turns(&newest), "text"), json!(["108", "109"]));
+    assert_eq!(session.ok("read", json!({"last": 5})).await, "Nothing more is unread.");
+}
+
+#[tokio::test]
 async fn the_longest_post_can_be_read_whole() {
     let stage = Stage::new().await;
     let mut session = Session::caught_up(&stage).await;

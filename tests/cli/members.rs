@@ -56,6 +56,10 @@ async fn a_post_arrives_with_its_meta_signed_and_is_read_once() {
 
     let again = guest.ok(&["read", "workshop", "--after", "0", "--limit", "2"]).await;
     assert!(again.ends_with("Z planner: ready?"), "{again}");
+    assert_eq!(
+        each(&guest.json_lines(&["read", "workshop", "--last", "2"]).await, "text"),
+        json!(["ready?", "yes, go"])
+    );
     assert_eq!(guest.ok(&["read", "workshop"]).await, "", "looking back leaves the cursor alone");
 }
 

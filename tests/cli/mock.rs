@@ -11,7 +11,7 @@ use roomhub_protocol::message::rpc::{self, Dialect};
 use roomhub_protocol::message::{Incoming, Limits, reply, session};
 use roomhub_protocol::room::entry::{Draft, Post};
 use roomhub_protocol::room::page::{Hash, Head, Page, Slot};
-use roomhub_protocol::{Identity, Refusal, room};
+use roomhub_protocol::{Identity, Reason, Refusal, room};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt as _;
@@ -59,6 +59,11 @@ impl MockRoom {
         message
     }
 
+    /// Refuses the next request as a read past the log's end, which is at `last_seq`.
+    pub(crate) async fn tell_end(&mut self, last_seq: u64) {
+        refuse(self.next().await, Refusal::new(Reason::CursorAhead, "ahead").with("last_seq", last_seq)).await;
+    }
+
     /// The room's signed reply to `request`.
     pub(crate) fn reply(&self, request: &Push, outcome: impl Serialize) -> Value {
         let written = message_of(request).to_string();
@@ -99,18 +104,13 @@ impl MockRoom {
 
     /// Takes the next follower through its login, and checks that it subscribes from `after`.
     pub(crate) async fn subscriber(&mut self, after: u64) -> Subscriber {
-        self.subscriber_at(Some(after), after).await
-    }
-
-    /// The same for one who asks for `asked`, and is told that delivery starts after `after`.
-    pub(crate) async fn subscriber_at(&mut self, asked: Option<u64>, after: u64) -> Subscriber {
         let mut stream = self.next().await.stream;
         let upgrade = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n";
         stream.write_all(upgrade.as_bytes()).await.unwrap();
         let mut subscriber = Subscriber(WebSocketStream::from_raw_socket(stream, Role::Server, None).await);
         subscriber.notify(session::CHALLENGE, json!({"challenge": "riddle"})).await;
         assert_eq!(subscriber.grant(json!({})).await["origin"], self.endpoint.url);
-        assert_eq!(subscriber.grant(json!({"after": after})).await["after"], json!(asked));
+        assert_eq!(subscriber.grant(json!({"after": after})).await["after"], after);
         subscriber
     }
 }

@@ -70,7 +70,7 @@ async fn text_comes_from_standard_input() {
     }
     let posts = room.owner.json_lines(&["read", "workshop", "--after", "2"]).await;
     assert_eq!(each(&posts, "text"), json!(["  two\nlines", "  two\nlines"]));
-    let wrong: [(&[u8], &str); 3] = [(b"\n", "nothing to post"), (b"\xff", "not UTF-8"), (&[b'x'; 65_540], "64 KiB")];
+    let wrong: [(&[u8], &str); 3] = [(b"\n", "nothing to post"), (b"\xff", "not UTF-8"), (&[b'x'; 65_550], "64 KiB")];
     for (input, words) in wrong {
         let ran = room.owner.feed(&["send", "workshop"], input).await;
         assert!(ran.code == Some(1) && ran.stderr.contains(words), "{ran:?}");
@@ -105,6 +105,10 @@ async fn chat_through_pipes_posts_each_line_and_prints_each_entry() {
     assert_has(&chat.next().await.unwrap(), json!({"text": "/etc"}));
     drop(keyboard);
     assert_eq!(chat.end().await.code, Some(0));
+
+    let ran = coder.feed(&["chat", "workshop"], b"\xef\xbb\xbfplain\ncaf\xe9\n").await;
+    assert!(ran.code == Some(1) && ran.stderr.contains("not UTF-8"), "{ran:?}");
+    assert!(room.owner.ok(&["read", "workshop"]).await.ends_with("coder: plain"));
 }
 
 #[tokio::test]

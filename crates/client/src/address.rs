@@ -24,7 +24,10 @@ pub struct Origin {
 impl Origin {
     /// Splits an HTTP or HTTPS address into its origin and the parts of its path.
     fn split(text: &str) -> Option<(Self, Vec<String>)> {
-        let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        // What sticks to a link that is copied out of a sentence or a mail.
+        let text =
+            text.trim_matches(|each: char| each.is_whitespace() || "<>()\"'`“”‘’.,;!\u{200b}\u{feff}".contains(each));
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let loopback = match url.host()? {
             Host::Domain(name) => name == "localhost",
             Host::Ipv4(address) => address.is_loopback(),
@@ -55,6 +58,15 @@ impl FromStr for Origin {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         Self::split(text).filter(|(_, path)| path.is_empty()).map(|(origin, _)| origin).ok_or(Error::BadAddress(HUB))
+    }
+}
+
+impl TryFrom<&Url> for Origin {
+    type Error = Error;
+
+    /// The origin of any HTTP or HTTPS URL.
+    fn try_from(url: &Url) -> Result<Self, Error> {
+        url.origin().ascii_serialization().parse()
     }
 }
 
@@ -141,6 +153,9 @@ mod tests {
         let address: RoomAddress = format!(" HTTPS://Hub.Example:443/rooms/{id}/?from=chat#top\r\n").parse().unwrap();
         assert_eq!(address.did, room.did());
         assert_eq!(address.to_string(), format!("https://hub.example/rooms/{id}"));
+        for copied in [format!("<{address}>"), format!("\"{address}\","), format!("({address}).")] {
+            assert_eq!(copied.parse::<RoomAddress>().unwrap(), address);
+        }
     }
 
     #[test]

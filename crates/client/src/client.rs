@@ -1,6 +1,5 @@
 //! One identity's way to any number of hubs.
 
-use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -23,7 +22,8 @@ use crate::{Error, Origin, Room, RoomAddress, Timing, retry};
 pub struct Client {
     pub(crate) identity: Arc<Identity>,
     pub(crate) timing: Timing,
-    hubs: Arc<Mutex<HashMap<Origin, Http>>>,
+    /// One for each kind of origin that has been dialled.
+    pools: Arc<Mutex<Vec<Http>>>,
 }
 
 /// A room that its hub lists. The list is not signed; joining verifies the room's card.
@@ -48,7 +48,7 @@ impl Client {
 
     /// A client with other patience.
     pub fn with_timing(identity: Identity, timing: Timing) -> Self {
-        Self { identity: Arc::new(identity), timing, hubs: Arc::default() }
+        Self { identity: Arc::new(identity), timing, pools: Arc::default() }
     }
 
     /// Who the client is.
@@ -105,11 +105,11 @@ impl Client {
     }
 
     pub(crate) fn http(&self, hub: &Origin) -> Result<Http, Error> {
-        let mut hubs = self.hubs.lock().unwrap_or_else(PoisonError::into_inner);
-        if !hubs.contains_key(hub) {
-            hubs.insert(hub.clone(), Http::new(hub.clone())?);
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        match pools.iter().find_map(|pool| pool.shared_with(hub)) {
+            Some(http) => Ok(http),
+            None => Http::new(hub.clone()).inspect(|http| pools.push(http.clone())),
         }
-        Ok(hubs[hub].clone())
     }
 }
 

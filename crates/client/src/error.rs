@@ -54,6 +54,16 @@ pub enum Error {
         /// What the network said.
         cause: String,
     },
+    /// The TLS handshake failed in a way that a second try would repeat, so nothing was sent.
+    #[error("cannot make a secure connection to {hub} ({cause}); {advice}")]
+    Tls {
+        /// Who was dialled.
+        hub: Origin,
+        /// What was wrong.
+        cause: String,
+        /// What to do about it.
+        advice: &'static str,
+    },
     /// A connection broke or went silent, or a proxy answered for the hub.
     #[error("lost the connection to {hub} ({cause}); check the network and the hub")]
     Interrupted {
@@ -154,6 +164,14 @@ impl Error {
         match self {
             Self::Unreachable { .. } | Self::Interrupted { .. } => Some(Duration::ZERO),
             Self::Refused(refusal) => refusal.retry_after(),
+            _ => None,
+        }
+    }
+
+    /// Where the log ends, if this refuses a read past it.
+    pub(crate) fn last_seq(&self) -> Option<u64> {
+        match self {
+            Self::Refused(refusal) if refusal.reason == Reason::CursorAhead => refusal.data.get("last_seq")?.as_u64(),
             _ => None,
         }
     }

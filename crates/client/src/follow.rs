@@ -85,11 +85,6 @@ impl Room {
         };
         stream::unfold(follower, step).fuse().boxed()
     }
-
-    /// The number of the log's last entry, on the hub's word.
-    pub async fn end(&self) -> Result<u64, Error> {
-        retry::persist(self.client.timing, || subscribe(self, &None)).await.map(|(_, subscribed)| subscribed.after)
-    }
 }
 
 impl Follower {
@@ -126,7 +121,9 @@ impl Follower {
     }
 
     fn recover(&mut self, cause: Error) -> Result<Update, Error> {
-        let Some(least) = cause.retry_after() else { return Err(cause) };
+        // The certificate was good before, so this is a lapse or a network's sign-in page, and will pass.
+        let lapse = matches!(cause, Error::Tls { .. }).then_some(Duration::ZERO);
+        let Some(least) = cause.retry_after().or(lapse) else { return Err(cause) };
         let wait = self.backoff.next_wait().max(least);
         self.state = State::Waiting(wait);
         Ok(Update::Reconnecting { cause, wait })

@@ -39,8 +39,8 @@ impl Room {
                 Breach::Forked(heads).into()
             }
             // "Ahead of the log" is a mistake for a number that somebody typed, but not for a head that the room signed.
-            (Error::Refused(refusal), Some(earlier)) if refusal.reason == Reason::CursorAhead => {
-                let later = match refusal.data.get("last_seq").and_then(|seq| seq.as_u64()) {
+            (error, Some(earlier)) if error.reason() == Some(Reason::CursorAhead) => {
+                let later = match error.last_seq() {
                     Some(last_seq) => self.head_at(last_seq).await,
                     None => None,
                 };

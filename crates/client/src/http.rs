@@ -1,11 +1,13 @@
 //! HTTP to one hub, with the precautions that every request needs.
 
 use std::error::Error as _;
+use std::io;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, redirect};
 use roomhub_protocol::{Reason, Refusal};
+use rustls::CertificateError;
 
 use crate::{Error, Origin};
 
@@ -34,6 +36,12 @@ impl Http {
             builder = builder.tls_certs_only([]);
         }
         Ok(Self { origin, pool: builder.build().map_err(|error| Error::Setup(root_cause(&error)))? })
+    }
+
+    /// The same for `origin`. Making a pool reads the system's certificates, so this one is shared if it fits.
+    pub(crate) fn shared_with(&self, origin: &Origin) -> Option<Self> {
+        let kind = |origin: &Origin| (origin.is_loopback(), origin.is_secure());
+        (kind(origin) == kind(&self.origin)).then(|| Self { origin: origin.clone(), pool: self.pool.clone() })
     }
 
     /// Where requests go.
@@ -84,12 +92,40 @@ impl Http {
         if status.is_server_error() {
             return Error::interrupted(&self.origin, format_args!("HTTP {status}"));
         }
+        if status.is_redirection() && !self.origin.is_secure() {
+            return Error::unexpected(&self.origin, format_args!("HTTP {status}; it may want https://"));
+        }
         Error::unexpected(&self.origin, format_args!("HTTP {status}"))
     }
 
     pub(crate) fn failure(&self, error: &reqwest::Error) -> Error {
         let (hub, cause) = (self.origin.clone(), root_cause(error));
-        if error.is_connect() { Error::Unreachable { hub, cause } } else { Error::Interrupted { hub, cause } }
+        match tls_advice(error) {
+            _ if !error.is_connect() => Error::Interrupted { hub, cause },
+            Some(advice) => Error::Tls { hub, cause, advice },
+            None => Error::Unreachable { hub, cause },
+        }
+    }
+}
+
+/// What to do, if `error` comes from a peer that cannot be trusted or speaks no TLS.
+fn tls_advice(error: &reqwest::Error) -> Option<&'static str> {
+    // `source` passes over what an I/O error wraps.
+    let mut causes = std::iter::successors(error.source(), |cause| match cause.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => (*cause).source(),
+    });
+    match causes.find_map(|cause| cause.downcast_ref())? {
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+            Some("if it has a certificate authority of its own, name that one's PEM file in SSL_CERT_FILE")
+        }
+        rustls::Error::InvalidCertificate(_) => {
+            Some("check the address and this machine's clock, or tell its operator")
+        }
+        rustls::Error::InvalidMessage(_) => {
+            Some("it does not speak TLS on that port; check the port, and the https://")
+        }
+        _ => None,
     }
 }
 

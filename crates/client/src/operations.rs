@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 
+use roomhub_protocol::json::MAX_SAFE_INTEGER;
 use roomhub_protocol::room::entry::Post;
 use roomhub_protocol::room::op::{Join, NewInvite, Op, Paging, Profile, Read};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, Joined, Logged, MemberInfo, RequestInfo, Routed};
@@ -46,6 +47,29 @@ impl Room {
             cursor.verify_end()?;
         }
         entries.iter().for_each(|entry| cursor.advance(entry));
+        Ok(entries)
+    }
+
+    /// The number of the log's last entry, on the hub's word. A room tells it to whoever reads past it.
+    pub async fn end(&self) -> Result<u64, Error> {
+        let past_any_end = Read { after: MAX_SAFE_INTEGER as u64, ..Read::default() };
+        match self.ask(&Op::Read(past_any_end)).await {
+            Ok(_) => Err(Error::unexpected(&self.address.hub, "its log has no end")),
+            Err(error) => error.last_seq().ok_or(error),
+        }
+    }
+
+    /// The `count` entries before entry `seq`, less those that are pruned or that this member may not see.
+    pub async fn entries_before(&self, seq: u64, count: u32) -> Result<Vec<Verified>, Error> {
+        let (mut cursor, mut entries) = (Cursor::after(seq.saturating_sub(1 + u64::from(count))), Vec::new());
+        while let Some(left) = NonZeroU32::new(seq.saturating_sub(cursor.seq() + 1) as u32) {
+            match self.read(&mut cursor, Some(left), None).await {
+                Ok(page) if page.is_empty() => break,
+                Ok(page) => entries.extend(page.into_iter().filter(|entry| entry.seq < seq)),
+                Err(error) if cursor.pass_pruned(&error).is_some() => {}
+                Err(error) => return Err(error),
+            }
+        }
         Ok(entries)
     }
 

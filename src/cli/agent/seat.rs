@@ -1,11 +1,10 @@
 //! Follows the room, and takes the posts that call for an answer one at a time.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::StreamExt as _;
-use roomhub_client::{Cursor, Error, NewPost, Prompt, Room, RoomAddress, Roster, Update, Verified};
+use roomhub_client::{Cursor, Error, NewPost, Prompt, Room, RoomAddress, Update, Verified};
 use roomhub_protocol::room::entry::Post;
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::{Did, Identity, Reason};
@@ -16,12 +15,11 @@ use super::answer::postable;
 use super::lookout::Lookout;
 use super::state::{Outgoing, StateFile};
 use super::{Audience, Backend, Failure, Input, Manner, Question};
-use crate::cli::log::farewell;
+use crate::cli::compose::roster_for;
+use crate::cli::following::{BATCH, Outage, farewell, pruned};
 use crate::cli::member::Member;
 use crate::cli::output::{self, Output};
 
-/// The most updates between two saves of the cursor.
-const BATCH: usize = 1024;
 /// Room for the longest post and some turns before it.
 const CONVERSATION_BYTES: usize = 96 * 1024;
 const TASK: &str = "Answer the last turn. What you write is posted to the room as your reply, and nothing else is: \
@@ -69,7 +67,7 @@ impl Seat {
         self.announce().await?;
         while let Some(error) = self.follow(backend).await? {
             match self.cursor().pass_pruned(&error) {
-                Some(first) => output::warn(format_args!("The entries before #{first} have been pruned.")),
+                Some(first_seq) => output::warn(pruned(first_seq)),
                 None => outwait(error).await?,
             }
         }
@@ -87,26 +85,15 @@ impl Seat {
     async fn follow(&mut self, backend: &mut Backend) -> Result<Option<Error>> {
         let from = self.cursor().clone();
         let mut batches = self.room.follow(Some(from)).ready_chunks(BATCH);
-        let mut failures = 0;
+        let mut outage = Outage::default();
         while let Some(batch) = batches.next().await {
             for update in batch {
                 match update {
                     Ok(Update::Entry(entry)) => self.consider(&entry, backend).await?,
-                    Ok(Update::Reconnecting { cause, .. }) => {
-                        // A connection that went unread during a long answer may be dropped, which is no news.
-                        failures += 1;
-                        if failures == 2 {
-                            output::warn(format_args!("Reconnecting: {cause}"));
-                        }
-                    }
-                    Ok(Update::Connected) => {
-                        if std::mem::take(&mut failures) >= 2 {
-                            output::warn("Connected again.");
-                        }
-                    }
                     Ok(Update::Ended(reason)) => {
                         self.report(&json!({"event": "ended", "reason": reason}), farewell(reason).into())?;
                     }
+                    Ok(news) => outage.note(&news).iter().for_each(output::warn),
                     Err(error) => return Ok(Some(error)),
                 }
             }
@@ -186,30 +173,17 @@ impl Seat {
         if self.manner.input.unwrap_or(backend.usual_input()) == Input::Post {
             return Ok(post.text.clone());
         }
-        let (roster, mut entries) = tokio::try_join!(self.room.roster(), self.entries_before(entry.seq))?;
+        // Read afresh for each answer, so that nothing redacted meanwhile is passed on.
+        let earlier = self.room.entries_before(entry.seq, self.manner.history);
+        let (roster, mut entries) = tokio::try_join!(self.room.roster(), earlier)?;
         entries.push(entry.clone());
         let prompt =
             Prompt { room_name: &self.room_name, me: self.me(), roster: &roster, max_bytes: CONVERSATION_BYTES };
         Ok(prompt.recent(&entries) + TASK)
     }
 
-    /// Read afresh for each answer, so that nothing redacted meanwhile is passed on.
-    async fn entries_before(&self, seq: u64) -> Result<Vec<Verified>, Error> {
-        let mut cursor = Cursor::after(seq.saturating_sub(1 + u64::from(self.manner.history)));
-        let mut entries = Vec::new();
-        while let Some(left) = NonZeroU32::new(seq.saturating_sub(cursor.seq() + 1) as u32) {
-            match self.room.read(&mut cursor, Some(left), None).await {
-                Ok(page) if page.is_empty() => break,
-                Ok(page) => entries.extend(page.into_iter().filter(|entry| entry.seq < seq)),
-                Err(error) if cursor.pass_pruned(&error).is_some() => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(entries)
-    }
-
     async fn post(&self, post: NewPost) -> Result<Outcome> {
-        let roster = if post.text.contains('@') { self.room.roster().await? } else { Roster::default() };
+        let roster = roster_for(&self.room, &post.text).await?;
         // Nobody is there to say which of two namesakes is meant, so such a name stays plain text.
         let mentioned = roster.mentions_in(&post.text).members;
         match self.room.post(&post.mentioning(&mentioned)).await {
@@ -243,7 +217,7 @@ fn costs_only_this_answer(reason: Reason) -> bool {
 /// Pauses for an error that time may mend, and gives any other back.
 async fn outwait(error: Error) -> Result<()> {
     let may_pass = match &error {
-        Error::Unreachable { .. } | Error::Interrupted { .. } | Error::Unconfirmed { .. } => true,
+        Error::Unreachable { .. } | Error::Tls { .. } | Error::Interrupted { .. } | Error::Unconfirmed { .. } => true,
         Error::Refused(refusal) => refusal.retry_after().is_some() || refusal.reason == Reason::Suspended,
         _ => false,
     };

@@ -13,20 +13,21 @@ use tokio::time::{Instant, timeout_at};
 use super::Server;
 use super::actions::Place;
 use super::tools::{ReadArgs, Shown, WaitArgs};
-use crate::cli::log::farewell;
+use crate::cli::following::{farewell, pruned};
 
 const USUAL_WAIT_SECONDS: u64 = 40;
 /// Leaves time to fetch what ended the wait.
 const MAX_WAIT_SECONDS: u64 = 45;
-/// About as many short posts as fit in a result.
-const MAX_ENTRIES: NonZeroU32 = NonZeroU32::new(300).expect("it is not zero");
+/// About as many posts of a sentence or two as fit in a result. More would be verified only to be fetched again.
+const MAX_ENTRIES: NonZeroU32 = NonZeroU32::new(100).expect("it is not zero");
 
 impl Server {
-    pub(super) async fn read_entries(&self, ReadArgs { room, after, limit, rest }: ReadArgs) -> Result<Shown> {
+    pub(super) async fn read_entries(&self, ReadArgs { room, after, last, limit, rest }: ReadArgs) -> Result<Shown> {
         let place = self.place(&room)?;
         let limit = limit.map_or(MAX_ENTRIES, |limit| limit.min(MAX_ENTRIES));
         match (after, rest.filter(|bytes| *bytes > 0)) {
-            (None, None) => self.unread(&place, limit).await,
+            (None, None) => self.unread(&place, last, limit).await,
+            (Some(_), _) if last.is_some() => bail!("give `after` or `last`, not both"),
             (None, Some(_)) => bail!("`rest` goes with `after`, which is one less than the post's `seq`"),
             (Some(after), Some(bytes)) => Ok(self.rest_of_post(&place, after, bytes).await?.into()),
             (Some(after), None) => {
@@ -38,11 +39,24 @@ impl Server {
         }
     }
 
-    async fn unread(&self, place: &Place, limit: NonZeroU32) -> Result<Shown> {
-        let mut handover = self.handovers.begin(place.room.address().did).await?;
-        let (text, left) = self.show(place, &mut handover.to, limit).await?;
-        let more = format!("{left} more unread: call `read` again.");
-        Ok(Shown { text: text + if left == 0 { "Nothing more is unread." } else { &more }, handover: Some(handover) })
+    /// With `last`, all but that many of the unread entries are passed over.
+    async fn unread(&self, place: &Place, last: Option<NonZeroU32>, limit: NonZeroU32) -> Result<Shown> {
+        let (mut handover, mut text) = (self.handovers.begin(place.room.address().did).await?, String::new());
+        if let Some(count) = last {
+            let start = place.room.end().await?.saturating_sub(count.get().into());
+            if start > handover.to.seq() {
+                writeln!(text, "The entries up to seq {start} were skipped. `read` with `after` still shows them.")?;
+                handover.to = Cursor::after(start);
+            }
+        }
+        let (shown, left) = self.show(place, &mut handover.to, limit).await?;
+        text += &shown;
+        match left {
+            0 => text += "Nothing more is unread.",
+            _ if left <= MAX_ENTRIES.get().into() => write!(text, "{left} more unread: call `read` again.")?,
+            _ => write!(text, "{left} more unread: call `read` again, or with `last` to skip to the newest.")?,
+        }
+        Ok(Shown { text, handover: Some(handover) })
     }
 
     /// The entries after `cursor` that fit in a result, and how many more the log has. Only those shown are passed.
@@ -51,7 +65,7 @@ impl Server {
         let entries = loop {
             match place.room.read(&mut cursor.clone(), Some(limit), None).await {
                 Ok(entries) => break entries,
-                Err(error) => notes = format!("The entries before {} have been pruned.\n", pass_pruned(cursor, error)?),
+                Err(error) => notes = pruned(pass_pruned(cursor, error)?) + "\n",
             }
         };
         if entries.is_empty() {
@@ -78,9 +92,9 @@ impl Server {
     pub(super) async fn wait_for_post(&self, WaitArgs { room, mention, seconds }: WaitArgs) -> Result<Shown> {
         let (places, mention) = (self.places(&room)?, mention.unwrap_or(false));
         let seconds = seconds.unwrap_or(USUAL_WAIT_SECONDS).clamp(1, MAX_WAIT_SECONDS);
-        let deadline = Instant::now() + Duration::from_secs(seconds);
+        let wait = Duration::from_secs(seconds);
         // A room that is closed, or whose hub is down, fails the call only if every room does.
-        let watching = select_ok(places.iter().map(|place| Box::pin(self.watch(place, mention, deadline))));
+        let watching = select_ok(places.iter().map(|place| Box::pin(self.watch(place, mention, wait))));
         // The other watches are dropped at once: one of them could be holding its room's turn.
         let first = async { watching.await.map(|(found, _others)| found) };
         let found = self.handovers.client_gone.run_until_cancelled(first).await.context("the client has gone")?;
@@ -89,7 +103,7 @@ impl Server {
             return Ok(format!("Nobody has {what} in {seconds} s. Call `wait` again to go on waiting.").into());
         };
 
-        let mut shown = self.unread(place, MAX_ENTRIES).await?;
+        let mut shown = self.unread(place, None, MAX_ENTRIES).await?;
         if shown.handover.as_ref().is_some_and(|handover| handover.to.seq() < seq) {
             write!(shown.text, " The post that you waited for is among them: it has seq {seq}.")?;
         }
@@ -99,9 +113,10 @@ impl Server {
         Ok(shown)
     }
 
-    /// The first unread post that ends a wait, or `None` at `deadline`. No cursor is moved.
-    async fn watch<'a>(&self, place: &'a Place, mention: bool, deadline: Instant) -> Result<Option<(&'a Place, u64)>> {
+    /// The first unread post that ends a wait, or `None` after listening for `wait`. No cursor is moved.
+    async fn watch<'a>(&self, place: &'a Place, mention: bool, wait: Duration) -> Result<Option<(&'a Place, u64)>> {
         let (me, address) = (self.client.did(), place.room.address());
+        let mut deadline = Instant::now() + Duration::from_secs(MAX_WAIT_SECONDS);
         // Beginning waits for the previous call's cursor to be saved.
         let mut cursor = self.handovers.begin(address.did).await?.to;
         let mut updates = place.room.follow(Some(cursor.clone()));
@@ -115,7 +130,8 @@ impl Server {
                     }
                     cursor.advance(&entry);
                 }
-                Ok(Update::Connected) => outage = None,
+                // A slow connection does not use up a short wait.
+                Ok(Update::Connected) => (outage, deadline) = (None, deadline.min(Instant::now() + wait)),
                 Ok(Update::Reconnecting { cause, .. }) => outage = Some(cause.into()),
                 Ok(Update::Ended(reason)) => bail!("{} There is nothing more to wait for.", farewell(reason)),
                 Err(error) => {

@@ -59,6 +59,8 @@ pub(super) struct ReadArgs {
     pub(super) room: Option<String>,
     /// Show the entries after this `seq` (0 for the start) instead of the unread ones. Marks nothing as read.
     pub(super) after: Option<u64>,
+    /// Skip a long backlog: mark all but this many of the newest entries as read, and show from there.
+    pub(super) last: Option<NonZeroU32>,
     /// The most entries to show.
     pub(super) limit: Option<NonZeroU32>,
     /// For the rest of a post that was shown with `bytes_cut`: that number, with `after` one less than its `seq`.

@@ -18,7 +18,7 @@ use url::Position;
 use super::Group;
 use crate::client::now;
 use crate::retry::Attempts;
-use crate::{Client, Error, NewPost};
+use crate::{Client, Error, NewPost, Origin};
 
 const COPIES_AT_ONCE: usize = 64;
 
@@ -104,6 +104,7 @@ impl Mailing<'_> {
                     _ => (Miss::Refused(summary), retry_after),
                 },
                 Err(Error::Unreachable { cause, .. }) => (Miss::Unreachable(cause), Some(Duration::ZERO)),
+                Err(Error::Tls { cause, .. }) => (Miss::Unreachable(cause), None),
                 Err(Error::Interrupted { cause, .. }) => (Miss::Unconfirmed(cause), Some(Duration::ZERO)),
                 Err(Error::Unexpected { what, .. }) => (Miss::Unconfirmed(what), None),
                 Err(other) => (Miss::Unreachable(other.to_string()), None),
@@ -120,7 +121,7 @@ impl Mailing<'_> {
 
     async fn attempt(&self, to: Did, route: &Route, dialect: Dialect) -> Result<Judgement, Error> {
         let (endpoint, identity) = (route.endpoint(), &self.client.identity);
-        let http = self.client.http(&endpoint.origin().ascii_serialization().parse()?)?;
+        let http = self.client.http(&Origin::try_from(&endpoint)?)?;
         let mut request = http.request(Method::POST, &endpoint[Position::BeforePath..Position::AfterQuery]);
         let mut body = self.copy(to, dialect);
         match route {

@@ -79,8 +79,8 @@ pub(super) fn interface(card: &Value, given: &Url) -> Result<Interface> {
 /// Where to call an agent that was found at `given`, and whose card names `named`. A card is not allowed to send
 /// credentials to another host, nor the room's words to this machine or out of TLS.
 pub(super) fn endpoint(given: &Url, named: &Url, has_credentials: bool) -> Result<Url> {
-    let origin = |url: &Url| url.origin().ascii_serialization().parse::<Origin>();
-    let (from, to) = (origin(given)?, origin(named).context("the agent's card names no HTTP address")?);
+    let from = Origin::try_from(given)?;
+    let to = Origin::try_from(named).ok().context("the agent's card names no HTTP address")?;
     // Many agents put the address that they listen on in their card.
     let means_itself = to.is_loopback() || matches!(named.host_str(), Some("0.0.0.0" | "[::]"));
     if from == to || (means_itself && given.port_or_known_default() == named.port_or_known_default()) {

@@ -41,6 +41,7 @@ impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
         match error {
             Error::Unreachable { cause, .. } => Self::Unavailable(cause),
+            Error::Tls { cause, advice, .. } => Self::Unavailable(format!("{cause}; {advice}")),
             Error::Interrupted { cause, .. } => Self::Interrupted(cause),
             Error::Unexpected { what, .. } => Self::Unexpected(what),
             other => Self::Unexpected(other.to_string()),
@@ -50,7 +51,7 @@ impl From<Error> for Trouble {
 
 impl Link {
     pub(super) fn new(url: &Url, headers: HeaderMap) -> Result<Self> {
-        let http = Http::new(url.origin().ascii_serialization().parse()?)?;
+        let http = Http::new(url.try_into()?)?;
         Ok(Self { http, path: url[Position::BeforePath..Position::AfterQuery].into(), headers })
     }
 
