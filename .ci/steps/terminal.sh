@@ -1,3 +1,3 @@
 # shellcheck shell=bash
-step "A terminal to test chat in"
-need_packages tmux
+step "A terminal to test chat in, and a TLS proxy to test members through"
+need_packages haproxy openssl tmux

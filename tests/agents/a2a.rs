@@ -1,30 +1,15 @@
 //! `roomhub agent --a2a`, against the official SDK's server and against one that misbehaves.
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt as _, BufReader, Lines};
-use tokio::process::{Child, ChildStdout};
 
-use crate::stage::{Seated, Stage, python};
-use crate::support::{Endpoint, HeldPort, assert_has, within_deadline};
+use crate::stage::{Seated, Stage};
+use crate::support::{Endpoint, HeldPort, Program, assert_has, python};
 
-struct SdkAgent {
-    url: String,
-    printed: Lines<BufReader<ChildStdout>>,
-    _process: Child,
-}
-
-impl SdkAgent {
-    async fn start(arguments: &[&str]) -> Self {
-        let mut process = python("a2a_server.py").args(arguments).stdout(std::process::Stdio::piped()).spawn().unwrap();
-        let printed = BufReader::new(process.stdout.take().unwrap()).lines();
-        let mut agent = Self { url: String::new(), printed, _process: process };
-        agent.url = agent.next_line().await;
-        agent
-    }
-
-    async fn next_line(&mut self) -> String {
-        within_deadline("a line from the agent", self.printed.next_line()).await.unwrap().expect("the agent runs")
-    }
+/// The SDK's server, and its URL.
+async fn sdk_agent(arguments: &[&str]) -> (Program, String) {
+    let mut agent = Program::start(python("tests/agents/a2a_server.py").args(arguments));
+    let url = agent.read().await;
+    (agent, url)
 }
 
 #[tokio::test]
@@ -32,8 +17,8 @@ impl SdkAgent {
 async fn an_sdk_agent_that_answers_at_once_is_heard_in_both_versions() {
     let stage = Stage::new().await;
     for (version, path) in [("1.0", "/"), ("0.3", "/rpc")] {
-        let agent = SdkAgent::start(&["--version", version, "--token", "sesame"]).await;
-        let url = format!("{}{path}", agent.url);
+        let (_agent, url) = sdk_agent(&["--version", version, "--token", "sesame"]).await;
+        let url = url + path;
         let locked_out = stage.seat(&["--a2a", &url]).await;
         let question = stage.ask("Grüße\n群れ").await;
         let ran = locked_out.ended().await;
@@ -50,8 +35,7 @@ async fn an_sdk_agent_that_answers_at_once_is_heard_in_both_versions() {
 async fn an_sdk_agents_task_is_followed_to_its_end_in_both_versions() {
     let stage = Stage::new().await;
     for version in ["1.0", "0.3"] {
-        let mut agent = SdkAgent::start(&["--version", version, "--task"]).await;
-        let url = agent.url.clone();
+        let (mut agent, url) = sdk_agent(&["--version", version, "--task"]).await;
         let mut bot = stage.seat(&["--a2a", &url]).await;
         assert_eq!(stage.answer_to(&mut bot, "take your time").await, "echo: take your time");
         assert_eq!(stage.answer_to(&mut bot, "status").await, "Only a status.");
@@ -70,7 +54,7 @@ async fn an_sdk_agents_task_is_followed_to_its_end_in_both_versions() {
         let mut bot = stage.seat(&["--a2a", &url, "--timeout", "3"]).await;
         let other = stage.room.add("member").await;
         bot.passed(stage.post(&other, "hang", json!({"group": {"mentions": [stage.bot]}})).await, "in 3 s").await;
-        assert_eq!(agent.next_line().await, "cancelled");
+        assert_eq!(agent.read().await, "cancelled");
         bot.kill().await;
     }
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-use crate::stage::{Stage, python, turns};
-use crate::support::{assert_has, each, number, roomhub, text, within_deadline};
+use crate::stage::{Stage, turns};
+use crate::support::{assert_has, each, number, python, roomhub, text, within_deadline};
 use crate::terminal::{Ran, spawn};
 
 struct Session {
@@ -95,7 +95,7 @@ async fn the_official_client_talks_with_an_agent_by_the_documented_configuration
     for mode in ["legacy", "auto"] {
         let stage = Stage::new().await;
         let _bot = stage.script("tr a-z A-Z").await;
-        let mut client = python("mcp_client.py");
+        let mut client = python("tests/agents/mcp_client.py");
         client.args([mode, &stage.link().await, env!("CARGO_BIN_EXE_roomhub")]).arg(stage.note("home"));
         let ran = Ran::of(spawn(&mut client)).await;
         assert_eq!(ran.code, Some(0), "{}", ran.stderr);
@@ -262,9 +262,9 @@ async fn a_large_roster_is_cut_and_can_be_searched() {
     }
     let mut session = Session::open(&stage).await;
     let all = session.ok("list", json!({"room": "Workshop"})).await;
-    assert!(all.contains("Not every member") && !all.contains(r#""name":"39"#));
+    assert!(all.contains("Not every member") && !all.contains(r"39\u003c"));
     let found = session.ok("list", json!({"room": "Workshop", "search": "39"})).await;
-    assert!(!found.contains("Not every member") && found.contains(r#""name":"39"#));
+    assert!(!found.contains("Not every member") && found.contains(r"39\u003c"));
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt as _, BufReader, Lines};
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::process::{Child, ChildStdout};
 
 use crate::support::{Hub, Member, Room, assert_has, eventually, number, text, within_deadline};
 use crate::terminal::{Ran, Terminal};
@@ -162,13 +162,6 @@ impl Seated {
     pub(crate) async fn ended(self) -> Ran {
         Ran::of(self.child).await
     }
-}
-
-/// A script of this folder, run by the Python that has the official SDKs.
-pub(crate) fn python(script: &str) -> Command {
-    let mut command = Command::new(std::env::var("ROOMHUB_TEST_PYTHON").unwrap_or_else(|_| "python3".into()));
-    command.arg(format!("{}/tests/agents/{script}", env!("CARGO_MANIFEST_DIR"))).kill_on_drop(true);
-    command
 }
 
 /// The entries in a prompt.

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::program::{Program, python};
-use crate::support::{Hub, Room, text};
+use crate::support::{Hub, Program, Room, eventually, python, text};
 
 pub(crate) struct Browser(Program);
 
@@ -38,6 +37,18 @@ impl Browser {
     /// Runs `script` in each page that is opened from now on, before the page's own.
     pub(crate) async fn prepare(&mut self, script: &str) {
         self.call("page", "", "add_init_script", json!([script])).await;
+    }
+
+    /// Lets [`Browser::until_subscribed`] work in the pages that are opened from now on.
+    pub(crate) async fn note_subscriptions(&mut self) {
+        let script = "window.WebSocket = class extends WebSocket { constructor(url) { super(url);
+            this.addEventListener('message', ({data}) => window.isSubscribed ||= /after/.test(data)) } }";
+        self.prepare(script).await;
+    }
+
+    /// Waits until the page listens on a WebSocket, which it could otherwise do without.
+    pub(crate) async fn until_subscribed(&mut self) {
+        eventually("a subscription", async || self.evaluate("window.isSubscribed").await == true).await;
     }
 
     pub(crate) async fn evaluate(&mut self, script: &str) -> Value {

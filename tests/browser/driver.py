@@ -31,7 +31,7 @@ def main() -> None:
     with sync_playwright() as playwright:
         chromium = os.environ.get("ROOMHUB_TEST_CHROMIUM", "/usr/bin/chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        page = browser.new_page(locale="en-GB", timezone_id="UTC")
+        page = browser.new_page(locale="en-GB", timezone_id="UTC", ignore_https_errors=True)
         page.set_default_timeout(DEADLINE_MS)
         expect.set_options(timeout=DEADLINE_MS)
         page.on("pageerror", lambda error: faults.append(str(error)))

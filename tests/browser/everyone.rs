@@ -5,7 +5,6 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::chromium::Browser;
-use crate::program::{Program, node, python};
 use crate::support::*;
 
 const FROM_TERMINAL: &str = "Roll call: who can read this?";

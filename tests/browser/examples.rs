@@ -4,7 +4,6 @@ use serde_json::json;
 use tokio::process::Command;
 
 use crate::chromium::invite_link;
-use crate::program::{Program, node, python};
 use crate::support::*;
 
 fn examples() -> [Command; 2] {

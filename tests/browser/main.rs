@@ -8,8 +8,8 @@ mod chromium;
 mod conversation;
 mod everyone;
 mod examples;
+mod https;
 mod joining;
-mod program;
 #[path = "../support/mod.rs"]
 mod support;
 mod verifying;

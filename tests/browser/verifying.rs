@@ -4,7 +4,6 @@ use serde_json::json;
 
 use crate::chromium::Browser;
 use crate::conversation::bound;
-use crate::program::node;
 use crate::support::*;
 
 #[tokio::test]
@@ -61,12 +60,12 @@ async fn a_log_that_was_cut_or_changed_stops_the_page() {
 
     let tamper = "const data = Object.getOwnPropertyDescriptor(MessageEvent.prototype, 'data').get;
         Object.defineProperty(MessageEvent.prototype, 'data', {get() {
-            window.isSubscribed ||= data.call(this).includes('room/subscribe');
             return data.call(this).replace('pay 20', 'pay 99');
         }})";
     browser.prepare(tamper).await;
+    browser.note_subscriptions().await;
     browser.open(&room.url).await;
-    eventually("a subscription", async || browser.evaluate("window.isSubscribed").await == true).await;
+    browser.until_subscribed().await;
     room.owner.post(&room, "pay 20").await.unwrap();
     browser.sees("#banner", "are not those that the room signed").await;
     browser.sees("#status", "Not verified").await;

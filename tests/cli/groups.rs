@@ -73,7 +73,7 @@ async fn a_deposit_collected_from_a_relay_is_verified() {
     ann.feed(&["group", "import"], bo.ok(&["group", "export", "crew"]).await).await;
     let holding = async {
         let deposit = relay.next().await;
-        assert!(deposit.line.starts_with("POST /send ") && !deposit.body.contains("secret"));
+        assert!(deposit.line == "POST /send" && !deposit.body.contains("secret"));
         let body = deposit.json();
         deposit.queue().await;
         body
@@ -104,7 +104,7 @@ async fn a_copy_that_was_changed_on_the_way_is_refused() {
     let (ann, bo, group) = pair(&endpoint, PATIENT);
     let taking = async {
         let push = endpoint.next().await;
-        assert!(push.line.starts_with("POST /a2a?k=v ") && push.headers["authorization"] == "Bearer letmein");
+        assert!(push.line == "POST /a2a?k=v" && push.headers["authorization"] == "Bearer letmein");
         let request = push.json();
         push.accept().await;
         request

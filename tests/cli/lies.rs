@@ -2,17 +2,17 @@
 
 use futures_util::StreamExt as _;
 use roomhub_client::{Breach, Client, Cursor, Error, Heads, NewPost, Update};
-use roomhub_protocol::Identity;
 use roomhub_protocol::message::session;
 use roomhub_protocol::room::entry::{By, Draft, Event, PostError};
 use roomhub_protocol::room::invite::{self, InviteCard};
 use roomhub_protocol::room::page::{Hash, Head, Page, PageError, Slot};
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::{self, card};
+use roomhub_protocol::{Identity, Reason, Refusal};
 use serde_json::{Value, json};
 use tokio::join;
 
-use crate::mock::{MockRoom, PATIENT, PROBING, accept};
+use crate::mock::{MockRoom, PATIENT, PROBING, accept, refuse};
 use crate::support::{merged, now, within_deadline};
 use crate::terminal::Terminal;
 
@@ -108,7 +108,7 @@ async fn the_command_line_shows_both_heads_of_a_rollback() {
     assert_eq!(join!(terminal.run(&read), mock.answer(&seen)).0.code, Some(0));
 
     let rolling_back = async {
-        mock.tell_end(1).await;
+        refuse(mock.next().await, Refusal::new(Reason::CursorAhead, "ahead").with("last_seq", 1)).await;
         mock.answer(&left).await;
     };
     let ran = join!(terminal.run(&read), rolling_back).0;
@@ -139,10 +139,11 @@ async fn catching_up_reports_a_false_page_of_its_subscription_and_does_without_o
     let mut mock = MockRoom::new();
     let (room, log) = (mock.member(PATIENT), mock.log(&["one", "two", "three", "four"]));
     let pages: Vec<_> = (0..4).map(|after| mock.page(&log[..=after], after)).collect();
+    let end = mock.page(&log, 4);
     let lying = async {
         mock.answer(&pages[0]).await;
         mock.answer(&pages[1]).await;
-        mock.tell_end(4).await;
+        mock.answer(&end).await;
         let mut subscriber = mock.subscriber(2).await;
         subscriber.notify(session::PAGE, &pages[2]).await;
         subscriber.notify(session::PAGE, mock.page(&edited(&log, "\"four\"", "\"4\""), 3)).await;
@@ -152,14 +153,13 @@ async fn catching_up_reports_a_false_page_of_its_subscription_and_does_without_o
     assert_eq!(batches.into_iter().flat_map(Result::unwrap).count(), 3);
 
     let without_websockets = async {
-        for (page, number) in pages.iter().zip(1..) {
+        for page in [&pages[0], &pages[1], &end] {
             mock.answer(page).await;
-            if number % 2 == 0 {
-                mock.tell_end(4).await;
-                mock.next().await.respond(502, &[], "").await;
-            }
         }
-        mock.answer(mock.page(&log, 4)).await;
+        mock.next().await.respond(502, &[], "").await;
+        for page in &pages[2..] {
+            mock.answer(page).await;
+        }
     };
     let batches = join!(room.catch_up(Cursor::default()).collect::<Vec<_>>(), without_websockets).0;
     assert_eq!(batches.into_iter().flat_map(Result::unwrap).count(), 4);

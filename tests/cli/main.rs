@@ -7,6 +7,7 @@ mod support;
 mod admin;
 mod admin_api;
 mod groups;
+mod https;
 mod library;
 mod lies;
 mod members;

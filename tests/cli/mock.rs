@@ -11,7 +11,7 @@ use roomhub_protocol::message::rpc::{self, Dialect};
 use roomhub_protocol::message::{Incoming, Limits, reply, session};
 use roomhub_protocol::room::entry::{Draft, Post};
 use roomhub_protocol::room::page::{Hash, Head, Page, Slot};
-use roomhub_protocol::{Identity, Reason, Refusal, room};
+use roomhub_protocol::{Identity, Refusal, room};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt as _;
@@ -57,11 +57,6 @@ impl MockRoom {
         let reply = self.reply(&request, outcome);
         accept(request, &reply).await;
         message
-    }
-
-    /// Refuses the next request as a read past the log's end, which is at `last_seq`.
-    pub(crate) async fn tell_end(&mut self, last_seq: u64) {
-        refuse(self.next().await, Refusal::new(Reason::CursorAhead, "ahead").with("last_seq", last_seq)).await;
     }
 
     /// The room's signed reply to `request`.

@@ -304,7 +304,6 @@ async fn a_text_that_claims_to_be_an_operation_is_never_posted_or_echoed() {
         json!({"op": "kick", "did": "ECHO"}),
         json!({"op": "invite", "role": "ECHO"}),
         json!({"op": "profile", "name": "ECHO".repeat(33)}),
-        json!({"op": "read"}),
         json!({"op": "read", "after": -1}),
         json!({"op": "read", "after": 0, "wait": 61}),
     ] {

@@ -11,9 +11,11 @@ mod hub;
 mod log;
 mod member;
 mod net;
+mod program;
 mod room;
 mod session;
 mod store;
+mod tls;
 mod verdict;
 mod wait;
 
@@ -24,9 +26,11 @@ pub(crate) use hub::{ALLOW_LOOPBACK, Failure, Hub, roomhub};
 pub(crate) use log::Log;
 pub(crate) use member::{Member, Message, request};
 pub(crate) use net::{HeldPort, Proxy};
+pub(crate) use program::{Program, node, python};
 pub(crate) use room::{Room, code_of};
 pub(crate) use session::Session;
 pub(crate) use store::Store;
+pub(crate) use tls::Tls;
 pub(crate) use verdict::{Expect, Verdict, until_refused, verdict};
 pub(crate) use wait::{DEADLINE, eventually, now, until_after, within_deadline};
 

@@ -33,12 +33,12 @@ impl Room {
 
 impl CatchUp {
     async fn next(&mut self) -> Result<Option<Vec<Verified>>, Error> {
-        if self.pages_read == PAGES_BEFORE_SUBSCRIBING {
+        if self.pages_read >= PAGES_BEFORE_SUBSCRIBING && !self.is_at_end() {
             self.subscribe().await;
         }
         loop {
             self.breach.take().map_or(Ok(()), Err)?;
-            if self.end.is_some_and(|end| self.cursor.seq() >= end) {
+            if self.is_at_end() {
                 self.subscription = None;
                 // An erased entry is judged only by a read that reaches the end.
                 if self.cursor.verify_end().is_ok() {
@@ -56,6 +56,10 @@ impl CatchUp {
                 return Ok(Some(entries));
             }
         }
+    }
+
+    fn is_at_end(&self) -> bool {
+        self.end.is_some_and(|end| self.cursor.seq() >= end)
     }
 
     async fn subscribe(&mut self) {

@@ -168,14 +168,6 @@ impl Error {
         }
     }
 
-    /// Where the log ends, if this refuses a read past it.
-    pub(crate) fn last_seq(&self) -> Option<u64> {
-        match self {
-            Self::Refused(refusal) if refusal.reason == Reason::CursorAhead => refusal.data.get("last_seq")?.as_u64(),
-            _ => None,
-        }
-    }
-
     /// Whether the request may have taken effect in spite of this.
     pub(crate) fn leaves_doubt(&self) -> bool {
         matches!(self, Self::Interrupted { .. }) || self.reason() == Some(Reason::Unavailable)

@@ -39,8 +39,8 @@ impl Room {
                 Breach::Forked(heads).into()
             }
             // "Ahead of the log" is a mistake for a number that somebody typed, but not for a head that the room signed.
-            (error, Some(earlier)) if error.reason() == Some(Reason::CursorAhead) => {
-                let later = match error.last_seq() {
+            (Error::Refused(refusal), Some(earlier)) if refusal.reason == Reason::CursorAhead => {
+                let later = match refusal.data.get("last_seq").and_then(|seq| seq.as_u64()) {
                     Some(last_seq) => self.head_at(last_seq).await,
                     None => None,
                 };
@@ -51,7 +51,7 @@ impl Room {
     }
 
     async fn head_at(&self, seq: u64) -> Option<Head> {
-        let read = Op::Read(Read { after: seq.checked_sub(1)?, limit: Some(NonZeroU32::MIN), wait: None });
+        let read = Op::Read(Read { after: Some(seq.checked_sub(1)?), limit: Some(NonZeroU32::MIN), wait: None });
         let Page::<String> { head, .. } = self.without_retries().perform(&read).await.ok()?;
         (head.seq == seq && head.verifies(self.address.did)).then_some(head)
     }

@@ -2,10 +2,10 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 
-use roomhub_protocol::json::MAX_SAFE_INTEGER;
 use roomhub_protocol::room::entry::Post;
 use roomhub_protocol::room::op::{Join, NewInvite, Op, Paging, Profile, Read};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, Joined, Logged, MemberInfo, RequestInfo, Routed};
+use roomhub_protocol::room::page::Page;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::route::{Route, RouteStatus};
 use roomhub_protocol::room::settings::Changes;
@@ -34,7 +34,7 @@ impl Room {
         limit: Option<NonZeroU32>,
         wait: Option<u32>,
     ) -> Result<Vec<Verified>, Error> {
-        let read = Op::Read(Read { after: cursor.seq(), limit, wait });
+        let read = Op::Read(Read { after: Some(cursor.seq()), limit, wait });
         let accepted = async {
             let json = self.ask(&read).await?;
             Ok(cursor.accept(SoundPage::read(json, self.address.clone()).await?, Some(self.me()))?)
@@ -50,13 +50,9 @@ impl Room {
         Ok(entries)
     }
 
-    /// The number of the log's last entry, on the hub's word. A room tells it to whoever reads past it.
+    /// The number of the log's last entry, on the hub's word.
     pub async fn end(&self) -> Result<u64, Error> {
-        let past_any_end = Read { after: MAX_SAFE_INTEGER as u64, ..Read::default() };
-        match self.ask(&Op::Read(past_any_end)).await {
-            Ok(_) => Err(Error::unexpected(&self.address.hub, "its log has no end")),
-            Err(error) => error.last_seq().ok_or(error),
-        }
+        self.perform::<Page>(&Op::Read(Read::default())).await.map(|page| page.head.seq)
     }
 
     /// The `count` entries before entry `seq`, less those that are pruned or that this member may not see.

@@ -184,7 +184,7 @@ fn decide_op(ask: &Ask, op: Op, target: Option<StoredPost>) -> Result<Decision, 
         Op::Redact { seq } => moderation::redact(ask, seq.get(), target),
         Op::Route { route } => routes::set(ask, route),
         Op::RouteStatus {} => Ok(routes::status(ask.state, ask.me()?)),
-        Op::Read(read) => Ok(Decision::answer(Answer::Seat(reading::seat(ask.state, ask.me()?, Some(read.after))?))),
+        Op::Read(read) => Ok(Decision::answer(Answer::Seat(reading::seat(ask.state, ask.me()?, read.after)?))),
         Op::Configure(changes) => settings::configure(ask, changes),
         Op::Close {} => Ok(lifecycle::close(ask)),
     }

@@ -161,8 +161,9 @@ impl Paging {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Read {
-    /// The last entry already seen.
-    pub after: u64,
+    /// The last entry already seen. Without it reading starts now, so the page's head is the log's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<u64>,
     /// At most this many entries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<NonZeroU32>,

@@ -1,6 +1,6 @@
 // A room as one member reaches it over HTTP: operations and posts, and the checks on their answers.
 
-import { Breach, Refusal, backOff, isPassing, isRefusal } from "./errors.js";
+import { Breach, Refusal, backOff, isPassing } from "./errors.js";
 import { byUtf16Unit, canonical, sha256, sign, utf8, verifies, verifiesRecord } from "./keys.js";
 
 /** @import { Identity, Json } from "./keys.js" */
@@ -135,14 +135,9 @@ export class Room {
     return members;
   }
 
-  /** The number of the newest entry, which the room tells whoever asks to read past it. @returns {Promise<number>} */
+  /** The number of the newest entry. @returns {Promise<number>} */
   async lastSeq() {
-    try {
-      return (await this.ask("read", { after: Number.MAX_SAFE_INTEGER })).head.seq;
-    } catch (error) {
-      if (isRefusal(error, "cursor_ahead")) return error.data.last_seq;
-      throw error;
-    }
+    return (await this.ask("read", {})).head.seq;
   }
 
   /** @param {Message} message @param {number} [patience] @returns {Promise<Json>} */

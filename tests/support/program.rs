@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-use crate::support::within_deadline;
+use super::within_deadline;
 
 /// `interpreter` on a file of the project.
 fn script(interpreter: &str, path: &str) -> Command {

@@ -1,0 +1,58 @@
+//! A member's commands over HTTPS and WSS.
+
+use serde_json::json;
+
+use crate::support::{Tls, assert_has, text};
+use crate::terminal::{Tail, Terminal};
+
+fn trusting(tls: &Tls) -> Terminal {
+    Terminal::new().with("SSL_CERT_FILE", tls.authority().display())
+}
+
+async fn owner_invite(tls: &Tls) -> String {
+    text(&tls.hub.admin.post("/v1/rooms", json!({"name": "workshop"})).await.json(201)["owner_invite"]).into()
+}
+
+#[tokio::test]
+#[ignore = "needs HAProxy and OpenSSL"]
+async fn a_member_posts_reads_and_follows_through_a_tls_proxy_and_a_restart() {
+    let mut tls = Tls::start().await;
+    let (owner, link) = (trusting(&tls).with("ROOMHUB_RETRY_SECONDS", 60), owner_invite(&tls).await);
+    assert!(link.starts_with("https://localhost:"), "{link}");
+    owner.ok(&["join", &link, "--name", "planner"]).await;
+    let mut tail = owner.tail();
+    assert_has(&tail.next().await.unwrap(), json!({"kind": "joined"}));
+
+    tls.hub.restart().await;
+    // Enough for `read` to go on through a subscription.
+    let long = "x".repeat(60_000);
+    for seq in 3..=16 {
+        owner.ok(&["send", "workshop", &long]).await;
+        assert_has(&tail.next().await.unwrap(), json!({"seq": seq, "text": long}));
+    }
+    assert_eq!(owner.ok(&["read", "workshop", "--after", "2"]).await.lines().count(), 14);
+
+    let invite = owner.ok(&["invite", "workshop"]).await;
+    let mut bot = Tail::of(owner.start(&["agent", &invite, "--as", "bot", "--json", "--", "echo", "here"]));
+    assert_eq!(bot.next().await.unwrap()["event"], "listening");
+    owner.ok(&["send", "workshop", "@bot there?"]).await;
+    assert_eq!(bot.next().await.unwrap()["event"], "answered");
+}
+
+#[tokio::test]
+#[ignore = "needs HAProxy and OpenSSL"]
+async fn what_is_wrong_with_tls_is_said_at_once() {
+    let tls = Tls::start().await;
+    let link = owner_invite(&tls).await;
+    let to_the_plain_port = format!("https://{}/i/code", tls.behind.address());
+    let cases = [
+        (Terminal::new(), &link, "name that one's PEM file in SSL_CERT_FILE"),
+        (trusting(&tls), &link.replace("localhost", "127.0.0.1"), "not valid for name"),
+        (trusting(&tls), &to_the_plain_port, "does not speak TLS"),
+    ];
+    for (terminal, link, words) in cases {
+        // Retrying for that long would outlast the test.
+        terminal.exits(1, &["join", link, "--retry-seconds", "300"], words).await;
+    }
+    Terminal::new().fails(&["agent", &link, "--as", "bot", "--a2a", &tls.hub.url, "--json"], "SSL_CERT_FILE").await;
+}
