@@ -147,6 +147,16 @@ fn joins_and_stored_rooms_compare_two_cases() {
 }
 
 #[test]
+fn each_tool_reads_each_log_whole() {
+    // More than one MCP result holds. The scenario fails if a read gives another number of entries.
+    let report = report("tools --entries 3,150 --repeat 2");
+    for subject in 0..3 {
+        let figures = ["log_3_send_ms", "log_3_read_ms", "log_150_read_ms", "log_150_read_newest_ms"];
+        assert!(figures.iter().all(|figure| median(&report, subject, figure) > 0.0));
+    }
+}
+
+#[test]
 fn a_running_hub_is_left_without_our_rooms() {
     let hub = RunningHub::start();
     assert_delivered(&report(&format!("run {SMALL} {}", hub.flags(TOKEN))), 0, 4.0);

@@ -15,7 +15,7 @@ use self::servers::{RunningFlags, Setup, StartFlags};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::scenario::delivery::{self, Server};
-use crate::scenario::{floors, joins, stored_rooms};
+use crate::scenario::{floors, joins, stored_rooms, tools};
 use crate::system::hub::Source;
 
 /// Load tests for a roomhub hub, and the same load against NATS.
@@ -40,6 +40,8 @@ enum Command {
     Joins(JoinFlags),
     /// Compare a hub's start and memory on a full store and an empty one
     StoredRooms(StoredFlags),
+    /// Time a member's send and read through the library, the command line and MCP
+    Tools(ToolFlags),
     /// Time a signature, a verification, a key agreement and a seal on this machine
     Floors,
 }
@@ -98,6 +100,16 @@ struct StoredFlags {
     start: StartFlags,
 }
 
+#[derive(Debug, Args)]
+struct ToolFlags {
+    /// How many unread entries each log holds
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::positive)]
+    #[arg(default_value = "10,100000")]
+    entries: Vec<usize>,
+    #[command(flatten)]
+    start: StartFlags,
+}
+
 impl Cli {
     pub(crate) async fn run(self) -> Result<Report> {
         let progress = &Progress::new();
@@ -106,6 +118,7 @@ impl Cli {
             Command::Run(flags) => flags.run(repeat, progress).await?,
             Command::Joins(flags) => flags.run(repeat, progress).await?,
             Command::StoredRooms(flags) => flags.run(repeat, progress).await?,
+            Command::Tools(flags) => flags.run(repeat, progress).await?,
             Command::Floors => (Setup::default(), until_stopped(None, progress, floors::run(repeat, progress)).await?),
         };
         report.setup.extend(setup.notes);
@@ -164,6 +177,18 @@ impl StoredFlags {
         let mut setup = Setup::pin(&self.start)?;
         let launcher = setup.launcher(self.start)?;
         let scenario = stored_rooms::run(&launcher, self.rooms, &self.awake, repeat, progress);
+        Ok((setup, until_stopped(None, progress, scenario).await?))
+    }
+}
+
+impl ToolFlags {
+    async fn run(mut self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+        self.entries.sort_unstable();
+        self.entries.dedup();
+        let mut setup = Setup::pin(&self.start)?;
+        let launcher = setup.launcher(self.start)?;
+        let (binary, source) = (launcher.binary.clone(), Source::Started(launcher));
+        let scenario = tools::run(&source, &binary, &self.entries, repeat, progress);
         Ok((setup, until_stopped(None, progress, scenario).await?))
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod delivery;
 pub(crate) mod floors;
 pub(crate) mod joins;
 pub(crate) mod stored_rooms;
+pub(crate) mod tools;
 
 use std::fmt::Display;
 use std::time::Duration;

@@ -72,6 +72,11 @@ impl Admin {
         self.call(Method::PATCH, &path_of(room), Some(json!({"post_rate": 0, "join_rate": 0}))).await.map(drop)
     }
 
+    /// Lets members read what was posted before they joined.
+    pub(crate) async fn open_history(&self, room: Did) -> Result<()> {
+        self.call(Method::PATCH, &path_of(room), Some(json!({"history": "all"}))).await.map(drop)
+    }
+
     pub(crate) async fn add_member(&self, room: Did, member: Did) -> Result<()> {
         let path = format!("{}/members/{member}", path_of(room));
         self.call(Method::PUT, &path, Some(json!({"name": "member"}))).await.map(drop)

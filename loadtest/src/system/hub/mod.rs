@@ -69,7 +69,7 @@ struct Started {
 }
 
 pub(crate) struct Hub {
-    origin: String,
+    pub(crate) origin: String,
     http: Client,
     pub(crate) admin: Rc<Admin>,
     started: Option<Started>,
