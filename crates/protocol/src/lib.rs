@@ -8,11 +8,13 @@
 //! | [`keys`] | DIDs, signatures, delegated keys, the sealed box |
 //! | [`message`] | the signed envelope, its checks, refusals and the JSON-RPC around it |
 //! | [`room`] | policy, operations, the log, cards and the envelope form |
+//! | [`work`] | flows, deals, memory and missions |
 
 pub mod json;
 pub mod keys;
 pub mod message;
 pub mod room;
+pub mod work;
 
 pub use keys::{Did, Identity};
 pub use message::refusal::{Reason, Refusal};

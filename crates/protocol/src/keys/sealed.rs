@@ -6,6 +6,7 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use chacha20poly1305::aead::Aead as _;
 use chacha20poly1305::{ChaCha20Poly1305, KeyInit as _};
+use ed25519_dalek::{SigningKey, VerifyingKey};
 use hkdf::Hkdf;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
@@ -52,17 +53,29 @@ impl Identity {
 
     /// The key for boxes between this identity and the holder of `theirs`, in both directions.
     pub fn pair_key(&self, theirs: EncPub) -> Result<PairKey, SealError> {
-        let shared = self.box_secret().diffie_hellman(&theirs.0.into());
-        if !shared.was_contributory() {
-            return Err(SealError::WeakKey);
-        }
-        let mut key = [0; 32];
-        Hkdf::<Sha256>::new(None, shared.as_bytes()).expand(b"agentnet-box-v1", &mut key).expect("one block of output");
-        Ok(PairKey { cipher: ChaCha20Poly1305::new(&key.into()), ours: self.enc_pub() })
+        PairKey::agree(&self.box_secret(), theirs, b"agentnet-box-v1")
+    }
+
+    /// The key for a deal's terms between this identity and `other`. It comes from the two signing keys, because an
+    /// `enc_pub` would have to be asked of the hub, which could answer with its own.
+    pub fn deal_key(&self, other: Did) -> Result<PairKey, SealError> {
+        let theirs = VerifyingKey::from_bytes(&other.public_key()).map_err(|_| SealError::WeakKey)?.to_montgomery();
+        let ours = SigningKey::from_bytes(self.seed()).to_scalar_bytes();
+        PairKey::agree(&ours.into(), EncPub(theirs.to_bytes()), b"roomhub-deal-v1")
     }
 }
 
 impl PairKey {
+    fn agree(ours: &StaticSecret, theirs: EncPub, purpose: &[u8]) -> Result<Self, SealError> {
+        let shared = ours.diffie_hellman(&theirs.0.into());
+        if !shared.was_contributory() {
+            return Err(SealError::WeakKey);
+        }
+        let mut key = [0; 32];
+        Hkdf::<Sha256>::new(None, shared.as_bytes()).expand(purpose, &mut key).expect("one block of output");
+        Ok(Self { cipher: ChaCha20Poly1305::new(&key.into()), ours: EncPub(PublicKey::from(ours).to_bytes()) })
+    }
+
     /// The blob that holds `plaintext`.
     pub fn seal(&self, plaintext: &[u8]) -> String {
         let nonce: [u8; NONCE_BYTES] = rand::random();

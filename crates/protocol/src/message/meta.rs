@@ -66,6 +66,12 @@ impl Meta {
         serde_json::from_str(self.0.get(key)?.get()).ok()
     }
 
+    /// The value of `key`, whatever it is.
+    pub fn value(&self, key: &'static str) -> Result<Option<Value>, Refusal> {
+        let unreadable = |_| Refusal::new(Reason::InvalidParams, format!("`{key}` holds a number that is too large"));
+        self.0.get(key).map(|value| serde_json::from_str(value.get()).map_err(unreadable)).transpose()
+    }
+
     /// Whether a program sent the post without a person asking it to.
     pub fn is_auto(&self) -> bool {
         self.get("auto") == Some(true)

@@ -53,6 +53,12 @@ pub enum Reason {
     Suspended,
     /// The room's tenant has as many rooms, members or stored bytes as it may.
     QuotaExceeded,
+    /// What the operation acts on is not in the state that it needs, such as a value at another version.
+    Conflict,
+    /// A mission, or the room's memory, has grown as far as it may.
+    LimitReached,
+    /// A mission's request would wait on its own ancestor.
+    Cycle,
     /// An argument is missing or wrong.
     InvalidParams,
     /// The member, request, invite or post that an argument names is not there.
@@ -105,6 +111,7 @@ impl Reason {
             RateLimited | LoopGuard | Overloaded | UnsupportedOperation => -32004,
             TooLarge => -32005,
             NotAMember => -32048,
+            Conflict | LimitReached | Cycle => -32070,
             Forbidden | Banned | Muted | LastOwner | Closed | InviteInvalid | RoomFull | Suspended | QuotaExceeded => {
                 -32070
             }

@@ -13,6 +13,10 @@ use super::settings::Changes;
 use crate::keys::{DidError, keystate};
 use crate::message::Envelope;
 use crate::message::meta::Meta;
+use crate::work::Key;
+use crate::work::coordination::OnTimeout;
+use crate::work::flow::{ErasedTurn, FlowStatus, Turn};
+use crate::work::mission::MissionEvent;
 use crate::{Did, json};
 
 /// Something that happened in a room.
@@ -89,8 +93,28 @@ pub enum Event {
     Role { did: Did, by: By, role: Role },
     /// A member's name or capabilities changed; both are given as they now are.
     Profile { did: Did, by: By, name: Name, capabilities: Vec<Name> },
-    /// The post at `target`, whose author was `did`, is erased.
-    Redacted { did: Did, by: By, target: u64 },
+    /// The post at `target`, whose author was `did`, is erased. If it was a turn of a flow, what it did stays.
+    Redacted {
+        did: Did,
+        by: By,
+        target: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        turn: Option<ErasedTurn>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        turn_record: Option<Box<Turn>>,
+    },
+    /// A flow still had `status` at `due`, in epoch seconds. The room does nothing about it.
+    Timeout {
+        flow: String,
+        status: FlowStatus,
+        due: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        on_timeout: Option<OnTimeout>,
+    },
+    /// A key in the room's memory has a new value, which the log does not hold.
+    Memory { by: By, key: Key, version: u64 },
+    /// A mission took a step.
+    Mission(Box<MissionEvent>),
     /// Settings changed.
     Configured { by: By, changes: Changes },
     /// The operator has stopped the room from serving its members.

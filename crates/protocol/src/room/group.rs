@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::Name;
 use super::entry::{Event, Post, PostError};
 use super::outcome::MemberInfo;
 use super::page::Hash;
+use super::policy::Role;
 use crate::json::{self, Object};
 use crate::keys::keystate;
 use crate::message::meta::{BINDING_PREFIX, Meta};
@@ -48,6 +50,17 @@ pub struct Broadcast {
     proof: Option<Box<RawValue>>,
     keystate: Option<Box<RawValue>>,
     event: Option<Box<RawValue>>,
+}
+
+/// What decides whether an entry concerns a member.
+#[derive(Debug, Clone, Copy)]
+pub struct Recipient<'a> {
+    /// Who they are.
+    pub did: Did,
+    /// Their role now.
+    pub role: Role,
+    /// From their profile.
+    pub capabilities: &'a [Name],
 }
 
 /// What differs between members' copies.
@@ -154,18 +167,23 @@ impl Broadcast {
         }
     }
 
-    /// The notice that `member` gets of the entry `line` at `seq`, if it concerns them.
-    pub fn notice(room: Did, member: Did, seq: u64, event: &Event, line: &str) -> Option<Self> {
+    /// The notice that `recipient` gets of the entry `line` at `seq`, if it concerns them.
+    pub fn notice(room: Did, recipient: Recipient, seq: u64, event: &Event, line: &str) -> Option<Self> {
+        let Recipient { did: member, role, capabilities } = recipient;
         let sentence = match event {
             Event::Joined { did, approved: true, .. } if *did == member => {
-                "Your request to join this room was approved."
+                "Your request to join this room was approved.".into()
             }
-            Event::Removed { did, banned: false, .. } if *did == member => "You were removed from this room.",
-            Event::Removed { did, banned: true, .. } if *did == member => "You were removed and banned from this room.",
-            Event::Closed { .. } => "This room is closed.",
+            Event::Removed { did, banned: false, .. } if *did == member => "You were removed from this room.".into(),
+            Event::Removed { did, banned: true, .. } if *did == member => {
+                "You were removed and banned from this room.".into()
+            }
+            Event::Closed { .. } => "This room is closed.".into(),
+            Event::Timeout { status, .. } => format!("A flow's deadline has passed, and it is still {status}."),
+            Event::Mission(event) => event.notice(member, role >= Role::Admin, capabilities)?,
             _ => return None,
         };
-        Some(Self::from_room(room, seq, &seq.to_string(), sentence.into(), RawValue::from_string(line.into()).ok()?))
+        Some(Self::from_room(room, seq, &seq.to_string(), sentence, RawValue::from_string(line.into()).ok()?))
     }
 
     /// The notice that the entries before `first_seq` were pruned before they could be pushed.

@@ -10,6 +10,9 @@ use super::route::Route;
 use super::settings::Changes;
 use super::{Bounded, Name};
 use crate::json::{self, Object};
+use crate::work::flow::FlowQuery;
+use crate::work::mission::op as mission;
+use crate::work::{Key, memory};
 use crate::{Did, Reason, Refusal};
 
 const TYP: &str = "roomhub/op/1";
@@ -102,6 +105,67 @@ pub enum Op {
     Configure(Changes),
     /// Ends the room.
     Close {},
+    /// Lists flows, newest first, or shows one.
+    Flows(FlowQuery),
+    /// Sets a value in the room's memory.
+    #[serde(rename = "memory.put")]
+    #[strum_discriminants(strum(serialize = "memory.put"))]
+    MemoryPut(memory::Put),
+    /// Reads one.
+    #[serde(rename = "memory.get")]
+    #[strum_discriminants(strum(serialize = "memory.get"))]
+    MemoryGet {
+        /// What it goes by.
+        key: Key,
+    },
+    /// Starts a mission.
+    #[serde(rename = "mission.create")]
+    #[strum_discriminants(strum(serialize = "mission.create"))]
+    MissionCreate(mission::Create),
+    /// Asks for something that a package needs.
+    #[serde(rename = "mission.request")]
+    #[strum_discriminants(strum(serialize = "mission.request"))]
+    MissionRequest(Box<mission::NewRequest>),
+    /// Takes a package that fits.
+    #[serde(rename = "mission.claim")]
+    #[strum_discriminants(strum(serialize = "mission.claim"))]
+    MissionClaim(mission::Claim),
+    /// Starts its lease anew.
+    #[serde(rename = "mission.renew")]
+    #[strum_discriminants(strum(serialize = "mission.renew"))]
+    MissionRenew(mission::Renew),
+    /// Hands in its result.
+    #[serde(rename = "mission.complete")]
+    #[strum_discriminants(strum(serialize = "mission.complete"))]
+    MissionComplete(mission::Complete),
+    /// Gives it up, or hands it back.
+    #[serde(rename = "mission.fail")]
+    #[strum_discriminants(strum(serialize = "mission.fail"))]
+    MissionFail(mission::Fail),
+    /// Asks to start a new run on it.
+    #[serde(rename = "mission.resume")]
+    #[strum_discriminants(strum(serialize = "mission.resume"))]
+    MissionResume(mission::Resume),
+    /// Decides on a change of plan.
+    #[serde(rename = "mission.review")]
+    #[strum_discriminants(strum(serialize = "mission.review"))]
+    MissionReview(mission::Review),
+    /// Lets a holder go on, or takes their package away.
+    #[serde(rename = "mission.intervene")]
+    #[strum_discriminants(strum(serialize = "mission.intervene"))]
+    MissionIntervene(mission::Intervene),
+    /// Ends a package, or the whole mission.
+    #[serde(rename = "mission.cancel")]
+    #[strum_discriminants(strum(serialize = "mission.cancel"))]
+    MissionCancel(mission::Cancel),
+    /// Shows a mission's tree, or one part of it in full.
+    #[serde(rename = "mission.show")]
+    #[strum_discriminants(strum(serialize = "mission.show"))]
+    MissionShow(mission::Show),
+    /// Lists missions.
+    #[serde(rename = "mission.list")]
+    #[strum_discriminants(strum(serialize = "mission.list"))]
+    MissionList(mission::ListMissions),
 }
 
 /// The arguments of `join`.
@@ -206,6 +270,22 @@ impl Op {
         let mut fields = json::value(self)[&name].take();
         (fields["typ"], fields["messageId"], fields["op"]) = (TYP.into(), message_id.into(), name.into());
         fields.to_string()
+    }
+
+    /// The id of the mission that it changes.
+    pub fn changed_mission(&self) -> Option<&str> {
+        match self {
+            Self::MissionRequest(request) => Some(&request.mission),
+            Self::MissionClaim(mission::Claim { mission, .. })
+            | Self::MissionRenew(mission::Renew { mission, .. })
+            | Self::MissionComplete(mission::Complete { mission, .. })
+            | Self::MissionFail(mission::Fail { mission, .. })
+            | Self::MissionResume(mission::Resume { mission, .. })
+            | Self::MissionReview(mission::Review { mission, .. })
+            | Self::MissionIntervene(mission::Intervene { mission, .. })
+            | Self::MissionCancel(mission::Cancel { mission, .. }) => Some(mission),
+            _ => None,
+        }
     }
 
     /// The operation in the text of the message `message_id`, or `None` when the text is a post.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray, strum::VariantNames)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
         #[serde(rename_all = "kebab-case")]
@@ -14,6 +14,7 @@ macro_rules! keywords {
         pub enum $name { $($(#[$variant_doc])* $variant),* }
     };
 }
+pub(crate) use keywords;
 
 keywords! {
     /// Whether the hub lists the room.

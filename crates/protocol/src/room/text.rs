@@ -40,6 +40,12 @@ impl<const MAX: usize> Deref for Bounded<MAX> {
     }
 }
 
+impl<const MAX: usize> AsRef<str> for Bounded<MAX> {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl<const MAX: usize> fmt::Display for Bounded<MAX> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.pad(self)
