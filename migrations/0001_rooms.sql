@@ -44,7 +44,10 @@ CREATE TABLE rooms (
     suspended         BOOLEAN NOT NULL,
     closed_at         BIGINT,
     wake_at           BIGINT, -- no deadline of the room is earlier
-    owes_pushes       BOOLEAN NOT NULL
+    owes_pushes       BOOLEAN NOT NULL,
+    unfinished_flows  TEXT NOT NULL, -- JSON: how many there are, and the sum of their numbers
+    leases            BIGINT NOT NULL, -- of an ephemeral room: how many of its missions' leases are running
+    memory_bytes      BIGINT NOT NULL
 );
 CREATE INDEX rooms_by_tenant ON rooms (tenant, room);
 CREATE INDEX rooms_listed ON rooms (room) WHERE visibility = 'public' AND closed_at IS NULL;
@@ -134,6 +137,61 @@ CREATE TABLE receipts (
     PRIMARY KEY (room, receipt, at)
 );
 CREATE INDEX receipts_expiring ON receipts (at);
+
+-- A flow goes by the number of its proposal's entry. What its turns say stays in their entries.
+CREATE TABLE flows (
+    room   BIGINT NOT NULL,
+    flow   BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    due_at BIGINT, -- a deadline that has not been reported
+    ended  BIGINT, -- the entry that ended it
+    record TEXT NOT NULL, -- JSON
+    PRIMARY KEY (room, flow)
+);
+CREATE INDEX flows_due ON flows (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX flows_ended ON flows (room, ended) WHERE ended IS NOT NULL;
+
+CREATE TABLE turns (
+    room    BIGINT NOT NULL,
+    seq     BIGINT NOT NULL,
+    flow    BIGINT NOT NULL,
+    number  BIGINT NOT NULL, -- within its flow, from 1
+    id_hash BYTEA NOT NULL, -- of its messageId
+    record  TEXT NOT NULL, -- JSON
+    PRIMARY KEY (room, seq)
+);
+CREATE INDEX turns_by_flow ON turns (room, flow, number);
+CREATE INDEX turns_by_id ON turns (room, id_hash);
+
+-- A mission goes by the number of its first entry.
+CREATE TABLE missions (
+    room    BIGINT NOT NULL,
+    mission BIGINT NOT NULL,
+    status  TEXT NOT NULL,
+    due_at  BIGINT, -- when its next lease lapses
+    ended   BIGINT, -- the entry that ended it
+    summary TEXT NOT NULL, -- JSON
+    attempt BYTEA, -- lets the operator's repeated call find the mission that it made
+    PRIMARY KEY (room, mission)
+);
+CREATE INDEX missions_due ON missions (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX missions_ended ON missions (room, ended, mission);
+
+CREATE TABLE mission_parts (
+    room    BIGINT NOT NULL,
+    mission BIGINT NOT NULL,
+    kind    TEXT NOT NULL, -- charter, package or request
+    place   BIGINT NOT NULL, -- among those of its kind, from 0
+    record  TEXT NOT NULL, -- JSON
+    PRIMARY KEY (room, mission, kind, place)
+);
+
+CREATE TABLE memory (
+    room   BIGINT NOT NULL,
+    name   TEXT NOT NULL, -- its key
+    record TEXT NOT NULL, -- JSON: the value, its version and who set it
+    PRIMARY KEY (room, name)
+);
 
 CREATE TABLE keystates (
     did    TEXT PRIMARY KEY,

@@ -8,6 +8,7 @@ use anyhow::{Context as _, anyhow, bail};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, CommandFactory as _, FromArgMatches, Parser, value_parser};
 use ipnet::IpNet;
+use roomhub_protocol::work::mission;
 use url::Url;
 
 use crate::room::Limits;
@@ -86,6 +87,18 @@ pub(crate) struct Config {
     /// Requests waiting for approval in a room
     #[arg(long, env = "ROOMHUB_MAX_REQUESTS", default_value_t = 1000, value_name = "N", help_heading = "Limits")]
     max_requests: u32,
+    /// A package's requests that wait at once
+    #[arg(long, env = "ROOMHUB_MAX_OPEN_REQUESTS", default_value_t = mission::Limits::DEFAULT.open_requests, value_name = "N", help_heading = "Limits")]
+    max_open_requests: u32,
+    /// Steps from a mission's root to a package
+    #[arg(long, env = "ROOMHUB_MAX_MISSION_DEPTH", default_value_t = mission::Limits::DEFAULT.depth, value_name = "N", help_heading = "Limits")]
+    max_mission_depth: u32,
+    /// Packages in a mission
+    #[arg(long, env = "ROOMHUB_MAX_PACKAGES", default_value_t = mission::Limits::DEFAULT.packages, value_name = "N", help_heading = "Limits")]
+    max_packages: u32,
+    /// Bytes of a plan, detail, result or value in memory
+    #[arg(long, env = "ROOMHUB_MAX_PAYLOAD_BYTES", default_value_t = mission::Limits::DEFAULT.payload_bytes, value_name = "N", help_heading = "Limits")]
+    max_payload_bytes: u32,
     /// Requests a second from one client address that prove no membership
     #[arg(long, env = "ROOMHUB_ADDRESS_RATE", default_value_t = 100, value_name = "N", help_heading = "Limits")]
     pub address_rate: u32,
@@ -213,7 +226,23 @@ impl Config {
             max_requests,
             ..
         } = *self;
-        Limits { post_rate, post_burst, op_rate, open_post_rate, join_rate, loop_limit, max_members, max_requests }
+        let missions = mission::Limits {
+            open_requests: self.max_open_requests,
+            depth: self.max_mission_depth,
+            packages: self.max_packages,
+            payload_bytes: self.max_payload_bytes,
+        };
+        Limits {
+            post_rate,
+            post_burst,
+            op_rate,
+            open_post_rate,
+            join_rate,
+            loop_limit,
+            max_members,
+            max_requests,
+            missions,
+        }
     }
 }
 

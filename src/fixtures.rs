@@ -22,6 +22,7 @@ pub(crate) const NO_LIMITS: Limits = Limits {
     loop_limit: 0,
     max_members: u32::MAX,
     max_requests: u32::MAX,
+    missions: roomhub_protocol::work::mission::Limits::DEFAULT,
 };
 
 /// A real SQLite store, whose committer runs on the test's thread.
@@ -75,5 +76,5 @@ pub(crate) fn sender(did: Did, message_id: u64) -> Sender {
 pub(crate) fn post(from: Did) -> Action {
     let (message_id, context_id, timestamp, text, sig, meta, keystate) = Default::default();
     let draft = Draft::from(&Post { from, message_id, context_id, timestamp, text, sig, meta, keystate });
-    Action::Post(Ok(NewPost { draft, auto: false, delegated_until: None }))
+    Action::Post(Ok(NewPost { draft, auto: false, turn: None, delegated_until: None }))
 }

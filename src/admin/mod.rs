@@ -18,6 +18,7 @@ mod openapi;
 mod rooms;
 mod tenants;
 mod tokens;
+mod work;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -50,6 +51,7 @@ pub(crate) fn serve(
             .configure(access::routes)
             .configure(log::routes)
             .configure(delivery::routes)
+            .configure(work::routes)
             .configure(tenants::routes)
             .configure(tokens::routes)
             .configure(audit::routes)

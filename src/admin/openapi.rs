@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use super::call::Reply;
-use super::{access, audit, delivery, health, log, members, rooms, tenants, tokens};
+use super::{access, audit, delivery, health, log, members, rooms, tenants, tokens, work};
 use crate::http::{self, Problem};
 use crate::spelling;
 
@@ -23,6 +23,7 @@ use crate::spelling;
         (path = "/v1", api = access::Api, tags = ["access"]),
         (path = "/v1", api = log::Api, tags = ["log"]),
         (path = "/v1", api = delivery::Api, tags = ["delivery"]),
+        (path = "/v1", api = work::Api, tags = ["work"]),
         (path = "/v1", api = tenants::Api, tags = ["tenants"]),
         (path = "/v1", api = tokens::Api, tags = ["tokens"]),
         (path = "/v1", api = audit::Api, tags = ["audit"]),

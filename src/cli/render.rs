@@ -135,7 +135,12 @@ impl Transcript {
             Event::Muted { did, by, until } => format!("{} until {}", did_to(by, "muted", did), time(*until)),
             Event::Role { did, by, role } => format!("{} {role}", did_to(by, "made", did)),
             Event::Profile { did, by, .. } => did_to(by, "changed the profile of", did),
-            Event::Redacted { did, by, target } => did_to(by, &format!("erased #{target} by"), did),
+            Event::Timeout { flow, status, .. } => format!("the deadline of flow {flow} passed while it was {status}"),
+            Event::Memory { by, key, version } => {
+                format!("{} set {key} in memory (version {version})", self.actor(*by))
+            }
+            Event::Mission(event) => format!("mission {} took a step; --json shows it", event.mission),
+            Event::Redacted { did, by, target, .. } => did_to(by, &format!("erased #{target} by"), did),
             Event::Configured { by, changes } => format!("{} set {}", self.actor(*by), json::text(changes)),
             Event::Suspended { by } => format!("{} suspended the room", self.actor(*by)),
             Event::Resumed { by } => format!("{} resumed the room", self.actor(*by)),

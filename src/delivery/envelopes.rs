@@ -67,7 +67,7 @@ impl Envelopes {
         let run = self.run.take()?;
         while self.cursor < run.last() {
             self.cursor += 1;
-            if let Some(broadcast) = run.broadcast(self.reader.feed.identity.did(), self.reader.seat.did, self.cursor) {
+            if let Some(broadcast) = run.broadcast(&self.reader.feed, self.reader.seat.did, self.cursor) {
                 self.run = (self.cursor < run.last()).then_some(run);
                 return Some(broadcast);
             }

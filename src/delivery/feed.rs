@@ -63,10 +63,10 @@ impl Feeds {
     }
 
     /// The feed of a room that has just been loaded, brought up to date. Only that room's keeper calls this.
-    pub(crate) fn open(&self, identity: Identity, room: &Room, roster: &Roster, tip: Tip) -> Arc<Feed> {
+    pub(crate) fn open(&self, identity: Arc<Identity>, room: &Room, roster: &Roster, tip: Tip) -> Arc<Feed> {
         let feed = self.get(room.did).unwrap_or_else(|| {
             let queue = Queue::new((tip.seq, tip.hash), self.queued.clone()).into();
-            let (identity, store, audience) = (Arc::new(identity), self.store.clone(), RwLock::default());
+            let (store, audience) = (self.store.clone(), RwLock::default());
             let ((redactions, traces), last_seen) = (Default::default(), self.last_seen.clone());
             let feed =
                 Arc::new(Feed { identity, key: room.key, store, queue, audience, redactions, last_seen, traces });

@@ -7,13 +7,14 @@ use bytes::Bytes;
 use roomhub_protocol::message::rpc;
 use roomhub_protocol::message::session::{self, EndReason};
 use roomhub_protocol::room::entry::{Body, Entry, Event, is_post_line};
-use roomhub_protocol::room::group::Broadcast;
+use roomhub_protocol::room::group::{Broadcast, Recipient};
 use roomhub_protocol::room::page::{Hash, Head, MAX_PAGE_BYTES, PAGE_OVERHEAD_BYTES, Page, Slot};
+use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Did, Identity};
 
 use tokio::time::Instant;
 
-use super::text_frame;
+use super::{Feed, text_frame};
 
 /// An entry and the chain's hash after it.
 pub(super) type Link = (Slot<Arc<str>>, Hash);
@@ -111,7 +112,8 @@ impl Run {
     }
 
     /// What `member` gets of entry `seq` in envelope form, if anything.
-    pub(super) fn broadcast(&self, room: Did, member: Did, seq: u64) -> Option<Arc<Broadcast>> {
+    pub(super) fn broadcast(&self, feed: &Feed, member: Did, seq: u64) -> Option<Arc<Broadcast>> {
+        let room = feed.identity.did();
         let place = (seq - self.after - 1) as usize;
         let posts = self.posts.get_or_init(|| self.links.iter().map(|(slot, _)| post(room, slot)).collect());
         if let Some(post) = &posts[place] {
@@ -119,7 +121,11 @@ impl Run {
         }
         let events = self.events();
         let (_, event) = &events[events.binary_search_by_key(&seq, |(seq, _)| *seq).ok()?];
-        Broadcast::notice(room, member, seq, event, self.links[place].0.line()?).map(Arc::new)
+        let profile = feed.audience.read().roster.get(member).cloned();
+        let (role, capabilities) =
+            profile.as_deref().map_or((Role::Member, &[][..]), |profile| (profile.info.role, &profile.capabilities));
+        Broadcast::notice(room, Recipient { did: member, role, capabilities }, seq, event, self.links[place].0.line()?)
+            .map(Arc::new)
     }
 
     fn events(&self) -> &[(u64, Event)] {

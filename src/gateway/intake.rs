@@ -10,6 +10,8 @@ use roomhub_protocol::message::{Envelope, Incoming, Limits};
 use roomhub_protocol::room::entry::{Draft, Post};
 use roomhub_protocol::room::group;
 use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind};
+use roomhub_protocol::work::deal::Deal;
+use roomhub_protocol::work::flow::NewTurn;
 use roomhub_protocol::{Did, Reason, Refusal};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -150,7 +152,9 @@ fn new_post(incoming: &Incoming, envelope: &Envelope, delegation: Option<&KeySta
     }
     all_text(incoming)?;
     let meta = Meta::of(&incoming.metadata)?;
-    meta.is_bound_by(envelope.context_id)?;
+    let bound = meta.is_bound_by(envelope.context_id)?;
+    let turn = NewTurn::of(envelope.from, envelope.message_id, &meta, bound)?.map(Box::new);
+    Deal::of(&meta)?;
     let post = Post {
         from: envelope.from,
         message_id: envelope.message_id.into(),
@@ -162,7 +166,7 @@ fn new_post(incoming: &Incoming, envelope: &Envelope, delegation: Option<&KeySta
         keystate: delegation.map(|state| state.record().to_owned()),
     };
     let delegated_until = delegation.and_then(KeyState::not_after);
-    Ok(NewPost { draft: Draft::from(&post), auto: post.meta.is_auto(), delegated_until })
+    Ok(NewPost { draft: Draft::from(&post), auto: post.meta.is_auto(), turn, delegated_until })
 }
 
 /// The `join` that a claim's params stand for. muretai's clients send an empty string for what they do not have.

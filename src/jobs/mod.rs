@@ -21,6 +21,7 @@ pub(crate) async fn run(supervisor: Arc<Supervisor>) {
     let store = &supervisor.services.store;
     tokio::join!(
         repeat("deadlines", 1, async || deadlines(&supervisor).await),
+        repeat("flows and leases", 1, async || overdue(&supervisor).await),
         repeat("erasure", 2, async || erasure(&supervisor).await),
         repeat("tenant deletion", 2, async || tenant_deletion(&supervisor).await),
         repeat("quotas", 60, async || supervisor.services.accounts.reconcile().await.map(|()| false)),
@@ -58,6 +59,15 @@ async fn tick(supervisor: &Arc<Supervisor>, room: Room) -> Result<bool, Refusal>
     }
     supervisor.send(room.did, Command::Tick { oldest }, &Trace::default())?.await?;
     Ok(is_behind)
+}
+
+/// Tells rooms of their flows' deadlines and their missions' leases that have passed.
+async fn overdue(supervisor: &Arc<Supervisor>) -> Result<bool, StoreError> {
+    let overdue = supervisor.services.store.overdue(clock::now_ms(), ROOMS_AT_ONCE).await?;
+    let is_full = overdue.len() >= ROOMS_AT_ONCE;
+    let tell = async |(room, timed)| supervisor.send(room, Command::Due(timed), &Trace::default())?.await;
+    let told: Vec<_> = stream::iter(overdue).map(tell).buffer_unordered(TICKS_IN_FLIGHT).collect().await;
+    Ok(is_full && told.iter().any(Result::is_ok))
 }
 
 /// Deletes the rows of rooms that are gone.

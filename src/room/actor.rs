@@ -14,8 +14,8 @@ use super::{Answer, Command, State};
 use crate::clock;
 use crate::delivery::Feed;
 use crate::delivery::push::Push;
-use crate::store::{Accepted, Change, RoomWrite, Store, StoreError};
-use crate::telemetry::{METRICS, Span};
+use crate::store::{Accepted, Change, RecordKey, RoomWrite, Store, StoreError};
+use crate::telemetry::{self, METRICS, Span};
 use crate::tenants::Accounts;
 
 /// How often push cursors are saved while pushes are owed.
@@ -50,6 +50,7 @@ pub(crate) struct Shutdown;
 pub(crate) enum Exit {
     Asleep,
     Erased,
+    ReadFailed,
     WriteFailed,
     HubStopping,
 }
@@ -74,6 +75,8 @@ pub(crate) struct RoomActor {
     services: Services,
     retire: Retire,
     exit: Option<oneshot::Sender<Exit>>,
+    /// The last entry that is durable.
+    committed: u64,
     /// Answers that rest on the write in flight, if there is one.
     writing: Option<Vec<Held>>,
     /// Answers that rest on what is staged for the next write.
@@ -98,12 +101,12 @@ impl RoomActor {
         let routes = state.routes.iter();
         let pushers = routes.map(|(did, (routing, _))| (*did, services.push.spawn(&feed, routing))).collect();
         Self {
-            state,
             feed,
             services,
             retire,
             exit: Some(exit),
             writing: None,
+            committed: state.tip.seq,
             waiting: Vec::new(),
             flush_is_queued: false,
             save_is_queued: false,
@@ -111,7 +114,44 @@ impl RoomActor {
             last_command: Instant::now(),
             pushers,
             push_backlog: 0,
+            state,
         }
+    }
+
+    /// Decides `job`, once the records that it needs are at hand. Later commands wait for that, and so keep their order.
+    fn serve(&mut self, job: Job, context: &mut Context<Self>) {
+        let now = clock::now_ms();
+        let ready = match self.state.missing(&job.command, now) {
+            Ok(keys) if !keys.is_empty() => return self.fetch(keys, job, context),
+            ready => ready,
+        };
+        let Job { command, reply, permits, span, accepted } = job;
+        let before = self.state.tip.seq;
+        let verdict = ready.and_then(|_| self.state.handle(command, now));
+        let seq = Some(self.state.tip.seq).filter(|seq| *seq > before);
+        let held = Held { verdict, reply, _permits: permits, span, accepted, seq };
+        // Even a refusal was decided on state that may not be durable yet.
+        match &mut self.writing {
+            _ if self.state.has_staged() => self.waiting.push(held),
+            Some(writing) => writing.push(held),
+            None => held.release(),
+        }
+        self.flush_soon(context);
+    }
+
+    fn fetch(&mut self, keys: Vec<RecordKey>, job: Job, context: &mut Context<Self>) {
+        let (store, room) = (self.services.store.clone(), self.state.room.key);
+        let records = async move { store.records(room, keys).await }.into_actor(self);
+        context.wait(records.map(|records, room, context| match records {
+            Ok(records) => {
+                room.state.receive(records);
+                room.serve(job, context);
+            }
+            Err(error) => {
+                tracing::warn!(%error, "a room cannot load a record");
+                room.exit(Exit::ReadFailed, context);
+            }
+        }));
     }
 
     /// Writes what is staged, after the rest of the mailbox has had its chance to join it.
@@ -155,10 +195,14 @@ impl RoomActor {
                     self.pushers.insert(routing.did, self.services.push.spawn(&self.feed, routing));
                 }
                 Change::RemoveRoute(did) => drop(self.pushers.remove(did)),
+                Change::PutMission(write) => write.closed_requests().for_each(telemetry::count_mission_request),
                 _ => {}
             }
         }
         answers.into_iter().for_each(Held::release);
+        if let Some(last) = write.entries.last() {
+            self.committed = last.tip.seq;
+        }
         self.carry_on(context);
     }
 
@@ -235,22 +279,12 @@ impl Message for Job {
 impl Handler<Job> for RoomActor {
     type Result = ();
 
-    fn handle(&mut self, Job { command, reply, permits, span, accepted }: Job, context: &mut Context<Self>) {
-        if self.exit.is_none() {
-            return;
+    fn handle(&mut self, job: Job, context: &mut Context<Self>) {
+        if self.exit.is_some() {
+            self.last_command = job.accepted;
+            self.state.desk.tidy(self.committed);
+            self.serve(job, context);
         }
-        self.last_command = accepted;
-        let before = self.state.tip.seq;
-        let verdict = self.state.handle(command, clock::now_ms());
-        let seq = Some(self.state.tip.seq).filter(|seq| *seq > before);
-        let held = Held { verdict, reply, _permits: permits, span, accepted, seq };
-        // Even a refusal was decided on state that may not be durable yet.
-        match &mut self.writing {
-            _ if self.state.has_staged() => self.waiting.push(held),
-            Some(writing) => writing.push(held),
-            None => held.release(),
-        }
-        self.flush_soon(context);
     }
 }
 

@@ -7,12 +7,14 @@ use roomhub_protocol::room::outcome::{List, MemberInfo};
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::route::RouteStatus;
+use roomhub_protocol::work::flow::{ErasedTurn, NewTurn, Turn};
+use roomhub_protocol::work::mission::op::Create;
 use roomhub_protocol::{Did, Refusal};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::delivery::Seat;
-use crate::store::{Receipt, Tip};
+use crate::store::{Receipt, RoomKey, Timed, Tip};
 
 #[derive(Debug)]
 pub(crate) enum Command {
@@ -24,6 +26,8 @@ pub(crate) enum Command {
     Subscribe { did: Did, after: Option<u64> },
     /// A deadline may have come. `oldest` has the first entries that the room keeps.
     Tick { oldest: Vec<Tip> },
+    /// The deadline of a flow, or a lease in a mission, may have passed.
+    Due(Timed),
 }
 
 #[derive(Debug)]
@@ -56,6 +60,8 @@ pub(crate) enum Action {
     RouteOf(Did),
     /// The operator makes an invite with a code of their own choosing, so that a repeat makes no second one.
     InviteWith(NewInvite, String),
+    /// The operator starts a mission, with a mark by which a repeat finds it.
+    MissionWith(Box<Create>, Hash),
     /// The operator asks where members stand.
     Standings(Paging),
     /// The operator stops the room from serving its members, or lets it again.
@@ -68,14 +74,17 @@ pub(crate) enum Action {
 pub(crate) struct NewPost {
     pub draft: Draft,
     pub auto: bool,
+    pub turn: Option<Box<NewTurn>>,
     /// The last second in which the key that signed it may speak for its author.
     pub delegated_until: Option<i64>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct StoredPost {
     pub author: Did,
     pub digest: Hash,
+    /// What it did in a flow.
+    pub turn: Option<Box<(ErasedTurn, Turn)>>,
 }
 
 /// What to set on a member. What is absent stays as it is, or for a new member has its default.
@@ -94,6 +103,8 @@ pub(crate) enum Answer {
     Outcome(Box<RawValue>),
     /// Leave to read. The reading itself happens outside the room.
     Seat(Seat),
+    /// The same for flows, missions and memory.
+    Lookup(Box<Lookup>),
     /// The only place where an invite's code is ever seen.
     Invited {
         id: String,
@@ -101,6 +112,14 @@ pub(crate) enum Answer {
     },
     /// With the number of the last entry.
     Standings(List<Standing>, u64),
+}
+
+#[derive(Debug)]
+pub(crate) struct Lookup {
+    pub room: RoomKey,
+    /// The last entry before those that the asker may see.
+    pub visible_after: u64,
+    pub op: Op,
 }
 
 /// What the room itself knows of delivery to a member.
@@ -118,7 +137,7 @@ impl StoredPost {
     /// The post that `line` is, if it is one.
     pub(crate) fn read(line: &str) -> Option<Self> {
         let Body::Post(post) = Entry::parse(line).ok()?.body else { return None };
-        Some(Self { author: post.from, digest: Hash::of(line) })
+        Some(Self { author: post.from, digest: Hash::of(line), turn: None })
     }
 }
 
@@ -128,6 +147,8 @@ impl Command {
         match self {
             Self::Signed(_, Action::Post(Ok(post))) => 512 + 2 * post.draft.size(),
             Self::Subscribe { .. } => 256,
+            // It may carry a text's worth of payloads.
+            Self::Signed(_, Action::Op { op, .. }) if OpKind::from(&**op).carries_payloads() => 128 << 10,
             _ => 4096,
         }
     }
@@ -143,6 +164,7 @@ impl Action {
             Self::PutMember(..) => Some(OpKind::Role),
             Self::RouteOf(_) => Some(OpKind::RouteStatus),
             Self::InviteWith(..) => Some(OpKind::Invite),
+            Self::MissionWith(..) => Some(OpKind::MissionCreate),
             Self::Standings(_) => Some(OpKind::Members),
             Self::Post(_) | Self::Suspend(_) | Self::Erase => None,
         }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use roomhub_protocol::room::settings::Changes;
+use roomhub_protocol::work::mission;
 use roomhub_protocol::{Did, Reason, Refusal};
 
 use crate::pace::{Pace, Rate};
@@ -19,6 +20,7 @@ pub(crate) struct Limits {
     pub loop_limit: u32,
     pub max_members: u32,
     pub max_requests: u32,
+    pub missions: mission::Limits,
 }
 
 impl Limits {
@@ -34,6 +36,7 @@ impl Limits {
             loop_limit: rate(room.loop_limit, self.loop_limit),
             max_members: room.max_members.unwrap_or(self.max_members),
             max_requests: room.max_requests.unwrap_or(self.max_requests),
+            missions: self.missions,
         }
     }
 
@@ -82,6 +85,11 @@ pub(super) struct Paces {
 }
 
 impl Paces {
+    /// Refuses what could not be spent, and spends nothing.
+    pub(super) fn allow(&self, did: Did, charges: Charges, limits: &Limits, now: u64) -> Result<(), Refusal> {
+        self.after(did, charges, limits, now).map(drop)
+    }
+
     /// Spends all of `charges`, or none. `also` is the last check, and runs only if all the others pass.
     pub(super) fn spend(
         &mut self,
@@ -91,6 +99,16 @@ impl Paces {
         now: u64,
         also: impl FnOnce() -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
+        let [posts, ops, open_posts, joins] = self.after(did, charges, limits, now)?;
+        also()?;
+        (self.open_posts, self.joins) = (open_posts, joins);
+        if !(posts.is_rested(now) && ops.is_rested(now)) {
+            self.members.insert(did, (posts, ops));
+        }
+        Ok(())
+    }
+
+    fn after(&self, did: Did, charges: Charges, limits: &Limits, now: u64) -> Result<[Pace; 4], Refusal> {
         let spend = |charged: bool, pace: Pace, rate: Rate, detail: &'static str| match charged {
             true => pace.spend(rate, now).map_err(|wait| Refusal::new(Reason::RateLimited, detail).retry_in(wait)),
             false => Ok(pace),
@@ -104,12 +122,7 @@ impl Paces {
         let open_posts = spend(charges.open_post, self.open_posts, open_rate, "this room is too busy; wait and retry")?;
         let join_rate = Rate::per_second(limits.join_rate);
         let joins = spend(charges.join, self.joins, join_rate, "too many are joining this room; wait and retry")?;
-        also()?;
-        (self.open_posts, self.joins) = (open_posts, joins);
-        if !(posts.is_rested(now) && ops.is_rested(now)) {
-            self.members.insert(did, (posts, ops));
-        }
-        Ok(())
+        Ok([posts, ops, open_posts, joins])
     }
 
     pub(super) fn forget_rested(&mut self, now: u64) {

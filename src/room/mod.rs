@@ -6,6 +6,7 @@
 
 mod actor;
 mod command;
+mod desk;
 mod limits;
 #[cfg(test)]
 mod model;
@@ -14,7 +15,7 @@ mod rules;
 mod state;
 
 pub(crate) use actor::{Exit, Job, Retire, RoomActor, Services, Shutdown};
-pub(crate) use command::{Action, Answer, Command, MemberPatch, NewPost, Sender, Standing, StoredPost};
+pub(crate) use command::{Action, Answer, Command, Lookup, MemberPatch, NewPost, Sender, Standing, StoredPost};
 pub(crate) use limits::Limits;
 pub(crate) use rules::{NewRoom, create, invite_code};
 pub(crate) use state::State;

@@ -212,7 +212,7 @@ impl Real {
 
     async fn reload(&mut self) {
         self.commit().await;
-        let (_, snapshot) = self.store.load(self.state.room.did, self.now).await.unwrap().unwrap();
+        let snapshot = self.store.load(self.state.room.did, self.now).await.unwrap().unwrap();
         let before = std::mem::replace(&mut self.state, State::new(snapshot, NO_LIMITS, Arc::default()));
         let after = &self.state;
         assert_eq!((&before.room, before.tip, &before.roster), (&after.room, after.tip, &after.roster));
@@ -244,7 +244,7 @@ async fn run(steps: Vec<Step>) {
     let (store, now) = (TestStore::open().await, crate::clock::now_ms());
     let (write, room) = super::create(new_room(did(0)), NO_LIMITS, Arc::default(), now).unwrap();
     store.commit(Arc::new(write)).await.unwrap();
-    let state = State::new(store.load(room.did, now).await.unwrap().unwrap().1, NO_LIMITS, Arc::default());
+    let state = State::new(store.load(room.did, now).await.unwrap().unwrap(), NO_LIMITS, Arc::default());
     let mut real = Real { store, state, codes: Vec::new(), now };
     let (waiting, banned, muted, invites) = Default::default();
     let (roles, log) = ([(0, Role::Owner)].into(), vec![("created", None), ("joined", Some(0))]);

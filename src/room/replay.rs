@@ -4,7 +4,9 @@ use std::collections::{HashMap, VecDeque};
 
 use roomhub_protocol::{Reason, Refusal};
 
-use crate::store::{Accepted, Receipt};
+use crate::store::{Accepted, Outcome, Receipt};
+
+const MAX_OUTCOME_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Replay {
@@ -13,6 +15,7 @@ pub(super) struct Replay {
     /// From a `messageId`'s hash to its place in `accepted`, counting those that have been forgotten.
     places: HashMap<[u8; 16], usize>,
     forgotten: usize,
+    outcome_bytes: usize,
 }
 
 impl Replay {
@@ -30,6 +33,7 @@ impl Replay {
 
     pub(super) fn remember(&mut self, accepted: Accepted) {
         self.places.insert(accepted.receipt.id, self.forgotten + self.accepted.len());
+        self.outcome_bytes += outcome_bytes(&accepted);
         self.accepted.push_back(accepted);
     }
 
@@ -39,11 +43,21 @@ impl Replay {
                 self.places.remove(&old.receipt.id);
             }
             self.forgotten += 1;
+            self.outcome_bytes -= outcome_bytes(&old);
         }
+    }
+
+    /// Whether it holds so much that it should take no more large outcomes.
+    pub(super) fn is_full(&self) -> bool {
+        self.outcome_bytes > MAX_OUTCOME_BYTES
     }
 
     /// The pure reads, which the store knows nothing of.
     pub(super) fn reads(&self) -> Vec<Accepted> {
         self.accepted.iter().filter(|accepted| accepted.outcome.is_none()).cloned().collect()
     }
+}
+
+fn outcome_bytes(accepted: &Accepted) -> usize {
+    if let Some(Outcome::Json(outcome)) = &accepted.outcome { outcome.get().len() } else { 0 }
 }

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use roomhub_protocol::Did;
 use roomhub_protocol::room::entry::{By, Draft, Event};
 use roomhub_protocol::room::page::Hash;
+use roomhub_protocol::work::flow::{Flow, Turn};
+use roomhub_protocol::work::mission::Step;
+use roomhub_protocol::{Did, Identity};
 
 use super::Limits;
+use super::desk::Desk;
 use super::limits::Paces;
 use super::replay::Replay;
 use crate::store::*;
@@ -16,6 +19,7 @@ use crate::tenants::{Account, Holdings};
 /// The store's view of the room, plus whatever has been decided and not yet committed.
 #[derive(Debug)]
 pub(crate) struct State {
+    pub(super) identity: Arc<Identity>,
     pub(crate) room: Room,
     pub(crate) tip: Tip,
     pub(crate) roster: Roster,
@@ -27,6 +31,7 @@ pub(crate) struct State {
     /// Redacted since the room woke. A command may have read such a post from the store just before.
     pub(super) redacted: HashSet<u64>,
     pub(super) replay: Replay,
+    pub(super) desk: Desk,
     pub(super) paces: Paces,
     pub(super) hub_limits: Limits,
     pub(super) erased: bool,
@@ -46,11 +51,13 @@ pub(super) struct Effects {
 
 impl State {
     pub(crate) fn new(snapshot: Snapshot, hub_limits: Limits, account: Arc<Account>) -> Self {
-        let Snapshot { room, tip, members, requests, invites, sanctions, routes, mut accepted } = snapshot;
+        let Snapshot { identity, room, tip, members, requests, invites, sanctions, routes, mut accepted } = snapshot;
         let mut replay = Replay::default();
         accepted.sort_by_key(|accepted| accepted.at);
         accepted.into_iter().for_each(|accepted| replay.remember(accepted));
         let mut state = Self {
+            identity,
+            desk: Desk::default(),
             account,
             booked: Holdings::default(),
             staged: RoomWrite { room: room.key, entries: Vec::new(), changes: Vec::new() },
@@ -77,7 +84,7 @@ impl State {
         if self.erased || self.tip.seq == 0 {
             return Holdings::default();
         }
-        Holdings::of(1, self.roster.len() as u64, self.tip.bytes - self.room.pruned_bytes)
+        Holdings::of(1, self.roster.len() as u64, self.tip.bytes - self.room.pruned_bytes + self.room.memory_bytes)
     }
 
     pub(super) fn limits(&self) -> Limits {
@@ -94,11 +101,14 @@ impl State {
     }
 
     pub(super) fn apply(&mut self, effects: Effects, now: u64) {
-        effects.changes.into_iter().for_each(|change| self.change(change));
+        // A post's entry follows its effects, so one more than their own may rest on them.
+        let through = self.next_seq() + effects.events.len() as u64;
+        effects.changes.into_iter().for_each(|change| self.change(change, through, now));
         effects.events.iter().for_each(|event| self.append(&event.into(), None, now));
     }
 
-    fn change(&mut self, change: Change) {
+    /// `through` is no earlier than the last entry that commits with `change`.
+    fn change(&mut self, change: Change, through: u64, now: u64) {
         match &change {
             // The room's row is written once for each commit, however often it changed.
             Change::SaveRoom(room) => return self.edit_room(|old| *old = (**room).clone()),
@@ -123,13 +133,49 @@ impl State {
             Change::Prune { through, bytes, .. } => {
                 self.edit_room(|room| (room.first_seq, room.pruned_bytes) = (through + 1, *bytes))
             }
-            Change::CreateRoom(..) | Change::SaveHealth(..) | Change::SaveCursors(_) | Change::Remember(_) => {}
+            Change::PutFlow(flow, turn) => {
+                self.desk.put(RecordKey::Timed(Timed::Flow(flow.seq)), Record::Flow(flow.clone()), through);
+                if let Some(turn) = turn {
+                    self.note_turn(flow, turn);
+                }
+            }
+            Change::PutMission(write) => {
+                let key = RecordKey::Timed(Timed::Mission(write.number));
+                self.desk.put(key, Record::Mission(write.after.clone()), through);
+                self.count_leases(write, now);
+            }
+            Change::PutMemory(key, remembered) => {
+                self.desk.put(RecordKey::Memory(key.to_string()), Record::Memory((**remembered).clone()), through);
+            }
+            Change::DropDeadline(_)
+            | Change::CreateRoom(..)
+            | Change::SaveHealth(..)
+            | Change::SaveCursors(_)
+            | Change::Remember(_) => {}
         }
         if self.room.member_count != self.roster.len() {
             let count = self.roster.len();
             self.edit_room(|room| room.member_count = count);
         }
         self.staged.changes.push(change);
+    }
+
+    fn note_turn(&mut self, flow: &Flow, turn: &Turn) {
+        let (mut namesakes, mut unfinished) = (self.desk.namesakes(turn.id_hash), self.room.unfinished_flows);
+        namesakes.add(flow.seq, turn);
+        self.desk.put(RecordKey::Name(turn.id_hash), Record::Name(namesakes), turn.seq);
+        unfinished.add(flow, turn);
+        if unfinished != self.room.unfinished_flows {
+            self.edit_room(|room| room.unfinished_flows = unfinished);
+        }
+    }
+
+    /// An ephemeral room does not idle out while work is leased.
+    fn count_leases(&mut self, write: &MissionWrite, now: u64) {
+        let Some(ttl) = self.room.ttl_seconds else { return };
+        let before = write.before.as_ref().map_or(0, |mission| mission.leases().count());
+        self.edit_room(|room| room.leases = room.leases + write.after.leases().count() - before);
+        self.wake_by(now + u64::from(ttl) * 1000);
     }
 
     /// Numbers an entry and links it into the chain.
@@ -201,10 +247,26 @@ fn tracked(routing: Arc<Routing>) -> (Arc<Routing>, Progress) {
 impl Effects {
     /// What these effects ask of the tenant's quotas. A full store still lets members leave and admins keep order.
     pub(super) fn wanted(&self) -> Holdings {
-        self.events.iter().fold(Holdings::default(), |wanted, event| match event {
-            Event::Joined { .. } => wanted + Holdings::of(0, 1, 0),
-            Event::Profile { .. } => wanted + Holdings::of(0, 0, Draft::from(event).size() as u64),
-            _ => wanted,
-        })
+        let remembered = self.changes.iter().map(|change| match change {
+            Change::PutMemory(_, remembered) => remembered.value.as_str().len(),
+            _ => 0,
+        });
+        let words = self.events.iter().filter(|event| has_words(event)).map(|event| Draft::from(event).size());
+        let joins = self.events.iter().filter(|event| matches!(event, Event::Joined { .. })).count();
+        Holdings::of(0, joins as u64, remembered.chain(words).sum::<usize>() as u64)
+    }
+
+    /// Whether they put a member's own words before the others, as a post does.
+    pub(super) fn are_heard(&self) -> bool {
+        self.events.iter().any(has_words)
+    }
+}
+
+fn has_words(event: &Event) -> bool {
+    match event {
+        Event::Mission(event) => {
+            matches!(event.step, Step::Created { .. } | Step::Requested { .. } | Step::Completed { .. })
+        }
+        event => matches!(event, Event::Profile { .. } | Event::Memory { .. }),
     }
 }

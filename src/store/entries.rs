@@ -155,7 +155,7 @@ impl Store {
     }
 }
 
-fn line(row: &Row) -> Result<Option<Arc<str>>, StoreError> {
+pub(super) fn line(row: &Row) -> Result<Option<Arc<str>>, StoreError> {
     let text = |bytes: Vec<u8>| str::from_utf8(&bytes).map(Arc::from).map_err(|_| StoreError::Corrupt("line"));
     row.get::<Option<Vec<u8>>>("line")?.map(text).transpose()
 }

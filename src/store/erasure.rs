@@ -5,7 +5,7 @@ use super::sql::{Sql, sql};
 use super::{RoomKey, Store, StoreError};
 
 /// Every table that holds a room's rows, with the column that follows `room` in its primary key.
-const TABLES: [(&str, &str); 7] = [
+const TABLES: [(&str, &str); 12] = [
     ("entries", "seq"),
     ("members", "did"),
     ("requests", "did"),
@@ -13,6 +13,11 @@ const TABLES: [(&str, &str); 7] = [
     ("sanctions", "did"),
     ("routes", "did"),
     ("receipts", "receipt"),
+    ("flows", "flow"),
+    ("turns", "seq"),
+    ("missions", "mission"),
+    ("mission_parts", "mission"),
+    ("memory", "name"),
 ];
 
 impl Store {

@@ -8,12 +8,16 @@ pub(crate) mod backup;
 mod commit;
 mod entries;
 mod erasure;
+mod flows;
 mod idempotency;
 mod invites;
 mod keystates;
 mod members;
+mod memory;
+mod missions;
 mod open;
 mod receipts;
+mod records;
 mod rooms;
 mod routes;
 mod serial;
@@ -31,8 +35,10 @@ pub(crate) use entries::{EntryRow, LoopCount, Stretch, Tip};
 pub(crate) use idempotency::{Attempt, AttemptKey};
 pub(crate) use invites::Invite;
 pub(crate) use members::{Member, Request, Roster, Sanction};
+pub(crate) use missions::MissionWrite;
 pub(crate) use open::{Address, Location, SqliteFile};
 pub(crate) use receipts::{Accepted, Outcome, Receipt};
+pub(crate) use records::{Record, RecordKey, Timed};
 use roomhub_protocol::{Did, Identity, Reason, Refusal};
 pub(crate) use rooms::{Listing, Room, RoomKey, RoomLimits};
 pub(crate) use routes::{Health, Progress, Routing};
@@ -95,6 +101,7 @@ pub(crate) fn no_such_room() -> Refusal {
 
 /// All that a room needs to wake. It holds nothing of the log but its tip and the last minutes' receipts.
 pub(crate) struct Snapshot {
+    pub identity: Arc<Identity>,
     pub room: Room,
     pub tip: Tip,
     pub members: Vec<Arc<Member>>,
@@ -106,15 +113,16 @@ pub(crate) struct Snapshot {
 }
 
 impl Store {
-    /// The room `did` with its key, if there is one.
-    pub(crate) async fn load(&self, did: Did, now: u64) -> Result<Option<(Identity, Snapshot)>, StoreError> {
+    /// The room `did`, if there is one.
+    pub(crate) async fn load(&self, did: Did, now: u64) -> Result<Option<Snapshot>, StoreError> {
         let master_key = &self.0.master_key;
         self.read(async |db| {
             // The tip comes first. If a write whose outcome was unknown lands during the other reads, the room then
             // holds an old tip, and its next entry is fenced off.
             let Some((key, tip)) = entries::tip(db, did).await? else { return Ok(None) };
             let Some((room, identity)) = rooms::find(db, master_key, did).await? else { return Ok(None) };
-            let snapshot = Snapshot {
+            Ok(Some(Snapshot {
+                identity: Arc::new(identity),
                 room,
                 tip,
                 members: members::members(db, key).await?,
@@ -123,8 +131,7 @@ impl Store {
                 sanctions: members::sanctions(db, key, now).await?,
                 routes: routes::all(db, master_key, key).await?,
                 accepted: receipts::recent(db, key, now).await?,
-            };
-            Ok(Some((identity, snapshot)))
+            }))
         })
         .await
     }

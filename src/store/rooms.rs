@@ -3,6 +3,7 @@
 use roomhub_protocol::room::outcome::List;
 use roomhub_protocol::room::policy::{History, Policy};
 use roomhub_protocol::room::{Name, Topic};
+use roomhub_protocol::work::flow::Unfinished;
 use roomhub_protocol::{Did, Identity, json};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,11 @@ pub(crate) struct Room {
     pub wake_at: Option<u64>,
     /// Whether a restart must wake the room to go on pushing.
     pub owes_pushes: bool,
+    pub unfinished_flows: Unfinished,
+    /// How many of its missions' leases are running. Only an ephemeral room counts them.
+    pub leases: usize,
+    /// What its memory holds.
+    pub memory_bytes: u64,
 }
 
 /// The limits that a room sets for itself. Where one is `null`, the hub's applies.
@@ -147,13 +153,17 @@ fn room(row: &Row) -> Result<Room, StoreError> {
         closed_at: row.get("closed_at")?,
         wake_at: row.get("wake_at")?,
         owes_pushes: row.get("owes_pushes")?,
+        unfinished_flows: row.json("unfinished_flows")?,
+        leases: row.get("leases")?,
+        memory_bytes: row.get("memory_bytes")?,
     })
 }
 
-/// The columns that can change, which are `$2` to `$17` in both statements below.
+/// The columns that can change, which are `$2` to `$20` in both statements below.
 const CHANGING: &str = "visibility, join_policy, history, name, topic, search, ttl_seconds, retention_seconds, limits,
-    member_count, first_seq, closed_at, wake_at, owes_pushes, pruned_bytes, suspended";
-const CHANGING_VALUES: &str = "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17";
+    member_count, first_seq, closed_at, wake_at, owes_pushes, pruned_bytes, suspended, unfinished_flows, leases,
+    memory_bytes";
+const CHANGING_VALUES: &str = "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20";
 
 fn with_changing(text: String, room: &Room) -> Sql {
     let search = format!("{}\n{}", room.name, room.topic.as_deref().unwrap_or_default()).to_lowercase();
@@ -176,13 +186,16 @@ fn with_changing(text: String, room: &Room) -> Sql {
         room.owes_pushes,
         room.pruned_bytes,
         room.suspended,
+        json::text(&room.unfinished_flows),
+        room.leases,
+        room.memory_bytes,
     )
 }
 
 pub(super) fn insert(key: &MasterKey, room: &Room, identity: &Identity) -> Sql {
     let text = format!(
         "INSERT INTO rooms (room, {CHANGING}, did, tenant, created_at, lifetime, confidentiality, key_id, sealed_seed)
-         VALUES ($1, {CHANGING_VALUES}, $18, $19, $20, $21, $22, $23, $24)"
+         VALUES ($1, {CHANGING_VALUES}, $21, $22, $23, $24, $25, $26, $27)"
     );
     with_changing(text, room)
         .bind(&room.did)

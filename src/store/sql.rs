@@ -54,6 +54,15 @@ impl Sql {
         }
     }
 
+    /// Adds that `column` is one of at most `places` numbers. `filler` is one of them, and takes the places that are
+    /// left, so that one prepared statement serves any count.
+    pub(super) fn among(self, column: &str, numbers: impl Iterator<Item = u64>, places: usize, filler: u64) -> Self {
+        let list: Vec<_> = (1..=places).map(|place| format!("${}", self.values.len() + place)).collect();
+        let text = format!("{} AND {column} IN ({})", self.text.as_str(), list.join(", "));
+        let numbers = numbers.chain(std::iter::repeat(filler)).take(places);
+        numbers.fold(Self { values: self.values, ..Self::composed(text) }, |sql, number| sql.bind(&number))
+    }
+
     pub(super) fn bind<T: ToColumn + ?Sized>(mut self, value: &T) -> Self {
         self.values.push(value.to_column());
         self

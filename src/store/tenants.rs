@@ -113,7 +113,7 @@ impl Store {
         let (bytes, posts) = (last("bytes"), last("posts"));
         let text = format!(
             "SELECT COUNT(*) AS rooms, CAST(COALESCE(SUM(member_count), 0) AS BIGINT) AS members,
-                CAST(COALESCE(SUM({bytes} - pruned_bytes), 0) AS BIGINT) AS stored_bytes,
+                CAST(COALESCE(SUM({bytes} - pruned_bytes + memory_bytes), 0) AS BIGINT) AS stored_bytes,
                 CAST(COALESCE(SUM({posts}), 0) + COALESCE((SELECT erased_posts FROM tenants WHERE tenant = $1), 0) AS BIGINT)
                     AS posts
              FROM rooms WHERE tenant = $1"

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use roomhub_protocol::keys::keystate::KeyState;
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
+use roomhub_protocol::work::Key;
+use roomhub_protocol::work::flow::{Flow, Turn};
+use roomhub_protocol::work::memory::Remembered;
 use roomhub_protocol::{Did, Identity};
 
 use super::sql::Sql;
@@ -40,6 +43,12 @@ pub(crate) enum Change {
     SaveHealth(Did, Health),
     SaveCursors(Vec<(Did, u64)>),
     Remember(Accepted),
+    /// With the turn that it has just had, unless time changed it.
+    PutFlow(Arc<Flow>, Option<Box<Turn>>),
+    PutMission(MissionWrite),
+    PutMemory(Key, Box<Remembered>),
+    /// A closed room keeps no deadlines.
+    DropDeadline(Timed),
     Redact {
         seq: u64,
         digest: Hash,
@@ -93,12 +102,26 @@ impl RoomWrite {
             Change::SaveHealth(did, health) => vec![routes::save_health(room, *did, health)],
             Change::SaveCursors(cursors) => routes::save_cursors(room, cursors),
             Change::Remember(accepted) => vec![receipts::put(room, accepted)],
+            Change::PutFlow(flow, turn) => {
+                let turn = turn.as_ref().map(|turn| flows::add_turn(room, flow, turn));
+                [flows::put(room, flow)].into_iter().chain(turn).collect()
+            }
+            Change::PutMission(write) => write.statements(room),
+            Change::PutMemory(key, remembered) => vec![memory::put(room, key, remembered)],
+            Change::DropDeadline(timed) => vec![timed.drop_deadline(room)],
             Change::Redact { seq, digest } => {
                 vec![receipts::rescue(room, *seq..=*seq, now), entries::redact(room, *seq, *digest)]
             }
             Change::Prune { first_seq, through, .. } => {
-                let [delete, anchor] = entries::prune(room, *first_seq, *through);
-                vec![receipts::rescue(room, *first_seq..=*through, now), delete, anchor]
+                let deletions = [
+                    entries::prune(room, *first_seq, *through),
+                    flows::prune(room, *through),
+                    missions::prune(room, *through),
+                ];
+                [receipts::rescue(room, *first_seq..=*through, now)]
+                    .into_iter()
+                    .chain(deletions.into_iter().flatten())
+                    .collect()
             }
         })
     }

@@ -55,7 +55,7 @@ impl Keeper {
         METRICS.awake_rooms.decrement(1);
         let Self { supervisor, room, live } = self;
 
-        if let End::Panicked = end {
+        if let End::Panicked | End::Exited(Exit::ReadFailed) = end {
             // Its last write may still be queued, and the next actor must load what comes of it.
             supervisor.services.store.settle().await;
         }
@@ -66,7 +66,7 @@ impl Keeper {
             End::Exited(Exit::Erased) | End::Missing => {
                 return supervisor.feeds.get(room).iter().for_each(|feed| feed.abandon());
             }
-            End::Exited(Exit::WriteFailed) | End::Panicked => {
+            End::Exited(Exit::ReadFailed | Exit::WriteFailed) | End::Panicked => {
                 tracing::warn!(%room, "a room stopped, and will be loaded again");
                 METRICS.room_restarts.increment(1);
                 Duration::from_millis(50)
@@ -83,13 +83,13 @@ impl Keeper {
     async fn run(self, mailbox: AddressReceiver<RoomActor>) -> End {
         let Self { supervisor, room, live } = &self;
         let load = async {
-            let Some((identity, snapshot)) = supervisor.services.store.load(*room, clock::now_ms()).await? else {
+            let Some(snapshot) = supervisor.services.store.load(*room, clock::now_ms()).await? else {
                 return Ok(None);
             };
             let account = supervisor.services.accounts.get(&snapshot.room.tenant).await?;
-            Ok::<_, StoreError>(Some((identity, snapshot, account)))
+            Ok::<_, StoreError>(Some((snapshot, account)))
         };
-        let (identity, mut snapshot, account) = match load.await {
+        let (mut snapshot, account) = match load.await {
             Ok(Some(loaded)) => loaded,
             Ok(None) => {
                 live.is_missing.get_or_init(|| ());
@@ -101,6 +101,7 @@ impl Keeper {
             }
         };
         snapshot.accepted.extend(supervisor.reads.remove(room).into_iter().flat_map(|(_, reads)| reads));
+        let identity = snapshot.identity.clone();
         let state = State::new(snapshot, supervisor.limits, account);
         let feed = supervisor.feeds.open(identity, &state.room, &state.roster, state.tip);
 

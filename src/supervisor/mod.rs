@@ -5,6 +5,7 @@
 //! commands from one caller keep their order.
 
 mod keeper;
+mod lookup;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::lookup::look_up;
 pub(crate) use self::request::Asker;
 use crate::clock;
 use crate::delivery::Feeds;

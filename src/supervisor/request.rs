@@ -1,5 +1,6 @@
 //! The part of an operation that happens outside its room, for members and the operator alike: looking things up
-//! before it, and reading pages or making links after it. The actor thereby never waits for anything but its own write.
+//! before it, and reading pages or making links after it. The actor thereby waits only for its own write and
+//! for the records that it decides on.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,12 +10,13 @@ use roomhub_protocol::room::invite;
 use roomhub_protocol::room::op::{Join, Op, Paging, Read};
 use roomhub_protocol::room::outcome::{Invited, List};
 use roomhub_protocol::room::route::Route;
+use roomhub_protocol::work::flow::ErasedTurn;
 use roomhub_protocol::{Did, Refusal, json};
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::Supervisor;
+use super::{Supervisor, look_up};
 use crate::delivery::{Presence, Reader, Seat, Stop, history_pruned};
 use crate::room::{Action, Answer, Command, Sender, Standing, StoredPost};
 use crate::store::{no_such_room, unavailable};
@@ -35,13 +37,19 @@ impl Supervisor {
     pub(crate) async fn prepare(&self, room: Did, op: Op) -> Result<Action, Refusal> {
         let (mut target, mut route_fault) = (None, None);
         match &op {
-            Op::Redact { seq } => {
-                target = self.services.store.line(room, seq.get()).await?.as_deref().and_then(StoredPost::read)
-            }
+            Op::Redact { seq } => target = self.stored_post(room, seq.get()).await?,
             Op::Route { route } | Op::Join(Join { route, .. }) => route_fault = self.route_fault(route).await,
             _ => {}
         }
         Ok(Action::Op { op: Box::new(op), target, route_fault })
+    }
+
+    async fn stored_post(&self, room: Did, seq: u64) -> Result<Option<StoredPost>, Refusal> {
+        let store = &self.services.store;
+        let Some(post) = store.line(room, seq).await?.as_deref().and_then(StoredPost::read) else { return Ok(None) };
+        let turn = store.turn_at(room, seq).await?;
+        let turn = turn.map(|(flow, turn)| Box::new((ErasedTurn { flow: flow.id, kind: turn.kind }, turn)));
+        Ok(Some(StoredPost { turn, ..post }))
     }
 
     pub(crate) async fn prepare_claim(&self, join: Join) -> Action {
@@ -76,7 +84,8 @@ impl Supervisor {
                 Answer::Invited { id, code } => {
                     Ok(json::raw(&Invited { id, link: Some(invite::link(&supervisor.origin, &code)) }))
                 }
-                // Boxed, so that a post in flight does not hold room for it.
+                // Boxed, so that a post in flight does not hold room for them.
+                Answer::Lookup(lookup) => Box::pin(look_up(&supervisor.services.store, *lookup)).await,
                 Answer::Seat(seat) => Box::pin(supervisor.read(supervisor.reader(room, seat, gate)?, read)).await,
             }
         })

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use metrics::{Counter, Gauge, Histogram};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use roomhub_protocol::Reason;
+use roomhub_protocol::work::mission::Request;
 
 use crate::store::Store;
 
@@ -50,6 +51,10 @@ impl Metrics {
         let deliveries = |form: &'static str| metrics::counter!("roomhub_deliveries_total", "form" => form);
         metrics::describe_counter!("roomhub_deliveries_total", "Entries or messages handed to a member, by form");
         metrics::describe_counter!("roomhub_refusals_total", "Members' requests that were refused, by reason");
+        metrics::describe_counter!(
+            "roomhub_mission_requests_total",
+            "Missions' requests that were closed, by where their answer came from or why they have none"
+        );
         metrics::describe_histogram!("roomhub_commit_seconds", "Time that one group commit took");
         metrics::describe_histogram!(
             "roomhub_delivery_seconds",
@@ -140,4 +145,9 @@ pub(crate) fn count_admin_request(status: u16) {
 
 pub(crate) fn count_refusal(reason: Reason) {
     metrics::counter!("roomhub_refusals_total", "reason" => <&str>::from(reason)).increment(1);
+}
+
+pub(crate) fn count_mission_request(closed: &Request) {
+    let outcome: &str = closed.via.map_or(closed.status.into(), Into::into);
+    metrics::counter!("roomhub_mission_requests_total", "outcome" => outcome).increment(1);
 }

@@ -9,7 +9,9 @@ use std::io::IsTerminal as _;
 
 use tracing_subscriber::EnvFilter;
 
-pub(crate) use self::metrics::{METRICS, Scraper, count_admin_request, count_refusal, install_metrics};
+pub(crate) use self::metrics::{
+    METRICS, Scraper, count_admin_request, count_mission_request, count_refusal, install_metrics,
+};
 pub(crate) use self::refusals::{Refusals, Refused, Subject};
 pub(crate) use self::traces::{Span, Trace, install_traces};
 

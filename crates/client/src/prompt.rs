@@ -261,7 +261,7 @@ mod tests {
             post(1, me, question.clone()),
             post(2, ann, NewPost::new("a secret")),
             post(3, ann, NewPost::new("now").reply_to(&question.message_id)),
-            event(4, Event::Redacted { did: ann, by: By::Operator, target: 2 }),
+            event(4, Event::Redacted { did: ann, by: By::Operator, target: 2, turn: None, turn_record: None }),
         ];
         let text = Prompt { room_name: "ops", me, roster: &roster, max_bytes: 0 }.recent(&entries);
         let expected = serde_json::json!([

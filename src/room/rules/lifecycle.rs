@@ -73,17 +73,20 @@ pub(crate) fn create(
         closed_at: None,
         wake_at: None,
         owes_pushes: false,
+        unfinished_flows: Default::default(),
+        leases: 0,
+        memory_bytes: 0,
     };
     let mut room = settings::changed(blank, new.settings)?;
     room.wake_at = room.ttl_seconds.map(|ttl| now + u64::from(ttl) * 1000);
 
     let created =
         Event::Created { by: By::Operator, name: room.name.clone(), policy: room.policy, history: room.history };
-    let changes = vec![Change::CreateRoom(Box::new(room.clone()), identity)];
+    let changes = vec![Change::CreateRoom(Box::new(room.clone()), identity.clone())];
     let tip = Tip { seq: 0, at: now, hash: Hash::genesis(room.did), bytes: 0, posts: 0, loop_count: None };
     let (members, requests, invites, sanctions, routes, accepted) = Default::default();
-    let mut state =
-        State::new(Snapshot { room, tip, members, requests, invites, sanctions, routes, accepted }, limits, account);
+    let snapshot = Snapshot { identity, room, tip, members, requests, invites, sanctions, routes, accepted };
+    let mut state = State::new(snapshot, limits, account);
     state.apply(Effects { events: vec![created], changes }, now);
 
     let (ask, role) = (Ask { state: &state, asker: Asker::Operator, context_id: None, now }, Some(Role::Owner));
@@ -126,7 +129,8 @@ pub(super) fn erase(ask: &Ask) -> Decision {
 impl State {
     /// When an ephemeral room that is still open ends, unless it gets another entry.
     fn idle_deadline(&self) -> Option<u64> {
-        let ttl = self.room.ttl_seconds.filter(|_| self.room.closed_at.is_none() && !self.room.suspended)?;
+        let is_idling = self.room.closed_at.is_none() && !self.room.suspended && self.room.leases == 0;
+        let ttl = self.room.ttl_seconds.filter(|_| is_idling)?;
         Some(self.tip.at + u64::from(ttl) * 1000)
     }
 

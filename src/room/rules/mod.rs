@@ -3,11 +3,15 @@
 //! A rule only reads the state and gives a [`Decision`], so a command that is refused at any step has changed nothing.
 
 mod admission;
+mod flows;
 mod invites;
 mod lifecycle;
+mod memory;
+mod missions;
 mod moderation;
 mod posts;
 mod reading;
+mod records;
 mod rights;
 mod roster;
 mod routes;
@@ -25,6 +29,7 @@ use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Did, Reason, Refusal, json};
 use serde::Serialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::limits::Charges;
 use super::state::Effects;
@@ -57,6 +62,8 @@ struct Decision {
     answer: Answer,
     /// Whether it lets a stranger in, or into the queue, without an invite.
     admits_uninvited: bool,
+    /// What a repeat of the message is told, if not the whole answer.
+    repeat: Option<Box<RawValue>>,
 }
 
 impl State {
@@ -69,6 +76,7 @@ impl State {
         // Times never fall along a log, even when the clock is set back.
         let now = now.max(self.tip.at);
         self.close_if_idle(now);
+        self.pass_deadlines(&command, now);
         match command {
             Command::Signed(sender, action) => self.handle_signed(sender, action, now),
             Command::Operator(action) => {
@@ -84,6 +92,7 @@ impl State {
                 rights::check_not_suspended(self)?;
                 reading::seat(self, member, after).map(Answer::Seat)
             }
+            Command::Due(_) => Ok(Decision::done().answer),
             Command::Tick { oldest } => {
                 self.tick(&oldest, now);
                 Ok(Decision::done().answer)
@@ -107,12 +116,11 @@ impl State {
             (Answer::Outcome(json::raw(&posted)), Some(Outcome::Posted(posted)))
         } else {
             let is_read = action.kind().is_some_and(rights::is_read);
-            let Decision { mut effects, answer, admits_uninvited } = decide(&ask, action)?;
-            let is_heard = effects.events.iter().any(|event| matches!(event, Event::Profile { .. }));
-            let open_post = is_heard && rights::shares_open_rate(&ask);
+            let Decision { mut effects, answer, admits_uninvited, repeat } = decide(&ask, action)?;
+            let open_post = effects.are_heard() && rights::shares_open_rate(&ask);
             let charges = Charges { post: false, op: true, open_post, join: admits_uninvited };
             self.charge(Some((did, charges)), effects.wanted(), now)?;
-            let outcome = repeatable(&answer).filter(|_| !is_read);
+            let outcome = repeat.map(Outcome::Json).or_else(|| repeatable(&answer)).filter(|_| !is_read);
             if outcome.is_some() {
                 effects.changes.push(Change::Remember(Accepted { at: now, receipt, outcome: outcome.clone() }));
             }
@@ -144,7 +152,7 @@ fn repeatable(answer: &Answer) -> Option<Outcome> {
     match answer {
         Answer::Outcome(outcome) => Some(Outcome::Json(outcome.clone())),
         Answer::Invited { id, .. } => Some(Outcome::Json(json::raw(&json!({"id": id})))),
-        Answer::Seat(_) | Answer::Standings(..) => None,
+        Answer::Seat(_) | Answer::Lookup(_) | Answer::Standings(..) => None,
     }
 }
 
@@ -156,6 +164,7 @@ fn decide(ask: &Ask, action: Action) -> Result<Decision, Refusal> {
         Action::PutMember(did, patch) => (roster::put(ask, did, patch)?, None),
         Action::RouteOf(did) => (routes::status(ask.state, ask.target(did)?), None),
         Action::InviteWith(terms, code) => (invites::make(ask, terms, code)?, None),
+        Action::MissionWith(create, attempt) => (missions::create(ask, *create, Some(attempt))?, None),
         Action::Standings(paging) => (routes::standings(ask.state, &paging)?, None),
         Action::Suspend(suspended) => (lifecycle::suspend(ask, suspended), None),
         Action::Erase => (lifecycle::erase(ask), None),
@@ -187,6 +196,18 @@ fn decide_op(ask: &Ask, op: Op, target: Option<StoredPost>) -> Result<Decision, 
         Op::Read(read) => Ok(Decision::answer(Answer::Seat(reading::seat(ask.state, ask.me()?, read.after)?))),
         Op::Configure(changes) => settings::configure(ask, changes),
         Op::Close {} => Ok(lifecycle::close(ask)),
+        Op::Flows(_) | Op::MemoryGet { .. } | Op::MissionShow(_) | Op::MissionList(_) => Ok(reading::lookup(ask, op)),
+        Op::MemoryPut(put) => memory::put(ask, put),
+        Op::MissionCreate(create) => missions::create(ask, create, None),
+        Op::MissionRequest(_)
+        | Op::MissionClaim(_)
+        | Op::MissionRenew(_)
+        | Op::MissionComplete(_)
+        | Op::MissionFail(_)
+        | Op::MissionResume(_)
+        | Op::MissionReview(_)
+        | Op::MissionIntervene(_)
+        | Op::MissionCancel(_) => missions::change(ask, op),
     }
 }
 
@@ -227,7 +248,7 @@ impl Ask<'_> {
 
 impl Decision {
     fn answer(answer: Answer) -> Self {
-        Self { effects: Effects::default(), answer, admits_uninvited: false }
+        Self { effects: Effects::default(), answer, admits_uninvited: false, repeat: None }
     }
 
     fn outcome(outcome: impl Serialize) -> Self {

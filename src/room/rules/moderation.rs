@@ -65,11 +65,13 @@ pub(super) fn mute(ask: &Ask, did: Did, seconds: u32) -> Result<Decision, Refusa
 
 pub(super) fn redact(ask: &Ask, seq: u64, target: Option<StoredPost>) -> Result<Decision, Refusal> {
     let is_still_there = seq >= ask.state.room.first_seq && !ask.state.redacted.contains(&seq);
-    let Some(StoredPost { author, digest }) = target.filter(|_| is_still_there) else {
+    let Some(StoredPost { author, digest, turn }) = target.filter(|_| is_still_there) else {
         return Err(Refusal::new(Reason::NotFound, "`seq` is not a post, or it is already redacted or pruned"));
     };
     if ask.role() < Role::Admin && ask.by() != By::Member(author) {
         return Err(Refusal::new(Reason::Forbidden, "only its author or an admin may redact a post"));
     }
-    Ok(ask.logged(Event::Redacted { did: author, by: ask.by(), target: seq }).changes([Change::Redact { seq, digest }]))
+    let (turn, turn_record) = turn.map(|turn| (turn.0, Box::new(turn.1))).unzip();
+    let event = Event::Redacted { did: author, by: ask.by(), target: seq, turn, turn_record };
+    Ok(ask.logged(event).changes([Change::Redact { seq, digest }]))
 }

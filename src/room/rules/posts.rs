@@ -5,7 +5,7 @@ use roomhub_protocol::room::op::Join;
 use roomhub_protocol::room::policy::Confidentiality;
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Asker, admission, rights};
+use super::{Ask, Asker, admission, flows, rights};
 use crate::room::NewPost;
 use crate::room::limits::Charges;
 use crate::room::state::Effects;
@@ -17,7 +17,7 @@ const LOOP_PAUSE_MS: u64 = 5 * 60 * 1000;
 /// What goes with a post that is allowed.
 pub(super) struct Plan {
     pub draft: Draft,
-    /// The author's join, when this is a stranger's first post.
+    /// The author's join, when this is a stranger's first post, and what it does to a flow.
     pub effects: Effects,
     pub loop_count: Option<LoopCount>,
     pub charges: Charges,
@@ -31,10 +31,15 @@ pub(super) fn plan(ask: &Ask, author: Did, post: Result<NewPost, Refusal>) -> Re
     }
     rights::check_not_muted(ask, author)?;
     let is_stranger = matches!(ask.asker, Asker::Stranger(_));
-    let effects = if is_stranger { admission::join(ask, Join::default())?.effects } else { Effects::default() };
+    let mut effects = if is_stranger { admission::join(ask, Join::default())?.effects } else { Effects::default() };
     let post = post?;
     if state.room.policy.confidentiality == Confidentiality::MemberOnly {
         return Err(Refusal::new(Reason::PlaintextRefused, "this room is member-only, and takes no plaintext"));
+    }
+
+    if let Some(turn) = post.turn {
+        let seq = state.next_seq() + effects.events.len() as u64;
+        effects.changes.extend(flows::take(state, *turn, seq, now)?);
     }
 
     let open_post = rights::shares_open_rate(ask);

@@ -1,7 +1,7 @@
 //! Who may ask for what at all. Rights that depend on a command's target are checked by its own rule.
 
 use roomhub_protocol::room::op::OpKind;
-use roomhub_protocol::room::policy::{Admission, Role};
+use roomhub_protocol::room::policy::{Admission, Confidentiality, Role};
 use roomhub_protocol::{Did, Reason, Refusal};
 
 use super::{Ask, Asker};
@@ -41,10 +41,24 @@ pub(super) fn check(ask: &Ask, action: &Action) -> Result<(), Refusal> {
     if ask.state.room.closed_at.is_some() && !is_allowed_when_closed {
         return Err(Refusal::new(Reason::Closed, "this room is closed; it can only be read"));
     }
+    action.kind().filter(|kind| is_work(*kind)).map_or(Ok(()), |kind| check_work(ask, kind))
+}
+
+fn check_work(ask: &Ask, kind: OpKind) -> Result<(), Refusal> {
+    if ask.state.room.policy.confidentiality == Confidentiality::MemberOnly {
+        let detail = "this room is member-only: missions, memory and the hub's list of flows need a hub that reads";
+        return Err(Refusal::new(Reason::PlaintextRefused, detail));
+    }
+    if let Asker::Member(member) = &ask.asker
+        && !is_read(kind)
+        && kind != OpKind::MissionRenew
+    {
+        check_not_muted(ask, member.info.did)?;
+    }
     Ok(())
 }
 
-/// A mute covers all that puts a member's words before the others: posts, and their profile.
+/// A mute covers all that puts a member's words before the others: posts, their profile, and their work.
 pub(super) fn check_not_muted(ask: &Ask, did: Did) -> Result<(), Refusal> {
     let muted_until = ask.state.sanction(did).muted_until;
     if muted_until > ask.now {
@@ -68,7 +82,15 @@ pub(super) fn check_not_suspended(state: &State) -> Result<(), Refusal> {
 
 /// Whether the operation changes nothing.
 pub(super) fn is_read(kind: OpKind) -> bool {
-    matches!(kind, OpKind::Members | OpKind::Read | OpKind::Invites | OpKind::Requests | OpKind::RouteStatus)
+    use OpKind::*;
+    matches!(kind, Members | Read | Invites | Requests | RouteStatus | Flows | MemoryGet | MissionShow | MissionList)
+}
+
+fn is_work(kind: OpKind) -> bool {
+    use OpKind::*;
+    matches!(kind, Flows | MemoryPut | MemoryGet | MissionCreate | MissionRequest | MissionClaim | MissionRenew)
+        || matches!(kind, MissionComplete | MissionFail | MissionResume | MissionReview | MissionIntervene)
+        || matches!(kind, MissionCancel | MissionShow | MissionList)
 }
 
 fn least_role(kind: OpKind) -> Role {
@@ -76,6 +98,9 @@ fn least_role(kind: OpKind) -> Role {
     match kind {
         Join | Leave | Route | RouteStatus | Profile | Members | Read | Redact => self::Role::Member,
         Invite | Invites | Revoke | Requests | Approve | Deny | Kick | Unban | Mute => self::Role::Admin,
+        Flows | MemoryPut | MemoryGet | MissionRequest | MissionClaim | MissionRenew | MissionComplete
+        | MissionFail | MissionResume | MissionCancel | MissionShow | MissionList => self::Role::Member,
+        MissionCreate | MissionReview | MissionIntervene => self::Role::Admin,
         Role | Configure | Close => self::Role::Owner,
     }
 }

@@ -168,6 +168,13 @@ pub enum Op {
     MissionList(mission::ListMissions),
 }
 
+impl OpKind {
+    /// Whether its arguments hold members' own JSON, which may be large.
+    pub fn carries_payloads(self) -> bool {
+        matches!(self, Self::MemoryPut | Self::MissionCreate | Self::MissionRequest | Self::MissionComplete)
+    }
+}
+
 /// The arguments of `join`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

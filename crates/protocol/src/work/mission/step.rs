@@ -177,7 +177,9 @@ impl Mission {
     pub fn apply(&mut self, seq: u64, at: u64, event: &MissionEvent) -> Option<()> {
         match &event.step {
             Step::Requested { request } => {
-                self.edit_package(&request.source)?.workspace.clone_from(&request.workspace);
+                if request.workspace.is_some() || request.status == RequestStatus::NeedsReview {
+                    self.edit_package(&request.source)?.workspace.clone_from(&request.workspace);
+                }
                 self.requests.push(Arc::new((**request).clone()));
                 self.carry_on(&request.source, at)
             }
@@ -252,6 +254,10 @@ impl Mission {
             let request = self.edit_request(offer.request.as_ref()?)?;
             request.package = Some(offer.package.clone());
             let child = Package::new(offer.package.clone(), Some(request), at);
+            // Its source now waits, and how its workspace stood before that proves nothing.
+            if request.workspace.is_none() {
+                self.edit_package(child.source.as_ref()?)?.workspace = None;
+            }
             self.packages.push(child.into());
         }
         let package = self.edit_package(&offer.package)?;
