@@ -11,6 +11,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -18,7 +19,7 @@ import urllib.request
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 
 import base58
 from cryptography.exceptions import InvalidSignature
@@ -48,6 +49,8 @@ def fetch(url: str, body: Json | None = None) -> Any:
             return json.load(response)
     except HTTPError as error:
         raise ValueError(json.load(error)["detail"]) from None
+    except URLError as error:
+        raise ValueError(f"cannot reach {request.host} ({error.reason}); check that the hub is running") from None
 
 
 class Member:
@@ -120,7 +123,7 @@ def speak(me: Member) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) not in (2, 3):
+    if len(sys.argv) not in (2, 3) or not re.match(r"\s*https?://[^/]+/(i|rooms)/", sys.argv[1], re.IGNORECASE):
         raise ValueError("give an invite link or a room's URL, and a name if you like")
     card = fetch(sys.argv[1])
     me = Member(card["url"], "did:key:" + card["url"].rpartition("/")[2])

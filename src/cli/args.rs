@@ -94,6 +94,11 @@ pub(super) fn did(text: &str) -> Result<Did, DidError> {
     text.trim().parse()
 }
 
+/// An entry's number, bare or as `read` shows it: `5` or `#5`.
+pub(super) fn seq<T: FromStr>(text: &str) -> Result<T, T::Err> {
+    text.trim().trim_start_matches('#').parse()
+}
+
 /// Reads one of the wire's keywords, and lists them in the help. Use it with `ignore_case`.
 pub(super) fn keyword<T>() -> impl TypedValueParser<Value = T>
 where

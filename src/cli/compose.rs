@@ -119,9 +119,8 @@ pub(super) fn not_mentioned(unknown: &[String]) -> String {
     format!("No member is called {}, so that stays plain text.", names.join(" or "))
 }
 
-/// The number in `5` or `#5`.
 pub(super) fn entry_number(text: &str) -> Option<u64> {
-    text.trim().trim_start_matches('#').parse().ok()
+    super::args::seq(text).ok()
 }
 
 async fn answering(room: &Room, seq: u64, post: NewPost) -> Result<NewPost> {

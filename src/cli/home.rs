@@ -64,6 +64,7 @@ impl Home {
         let path = self.dir.join("key");
         if !path.exists() {
             let written = stage(&path, &hex::encode(Identity::generate().seed()))
+                .and_then(synced)
                 .and_then(|file| file.persist_noclobber(&path).map_err(|failed| failed.error));
             // Of two first commands one writes the key, and both read it.
             ignoring(ErrorKind::AlreadyExists, written).with_context(|| format!("cannot write {}", path.display()))?;
@@ -115,8 +116,10 @@ impl Home {
         Ok(load(&self.file("cursors", did))?.unwrap_or_default())
     }
 
+    /// Waiting for the disk would take longer than a short read does, and a lost save only shows entries again.
     pub(super) fn save_cursor(&self, did: Did, cursor: &Cursor) -> Result<()> {
-        save(&self.file("cursors", did), cursor)
+        let path = self.file("cursors", did);
+        replace(&path, stage(&path, &json::text(cursor)))
     }
 
     /// The groups without a hub, by name.
@@ -166,7 +169,11 @@ pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
-    let saved = stage(path, &json::text(value)).and_then(|file| file.persist(path).map_err(|failed| failed.error));
+    replace(path, stage(path, &json::text(value)).and_then(synced))
+}
+
+fn replace(path: &Path, staged: io::Result<NamedTempFile>) -> Result<()> {
+    let saved = staged.and_then(|file| file.persist(path).map_err(|failed| failed.error));
     saved.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -175,14 +182,17 @@ fn remove(path: &Path) -> Result<()> {
     removed.map(drop).with_context(|| format!("cannot remove {}", path.display()))
 }
 
-/// A private file beside `path` with `line` safely in it, ready to be renamed.
+/// A private file beside `path` with `line` in it, ready to be renamed.
 fn stage(path: &Path, line: &str) -> io::Result<NamedTempFile> {
     let dir = path.parent().unwrap_or(path);
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
     let mut file = NamedTempFile::new_in(dir)?;
     writeln!(file, "{line}")?;
-    file.as_file().sync_data()?;
     Ok(file)
+}
+
+fn synced(file: NamedTempFile) -> io::Result<NamedTempFile> {
+    file.as_file().sync_data().map(|()| file)
 }
 
 /// `None` in place of an error of the kind `expected`.

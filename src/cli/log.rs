@@ -1,28 +1,24 @@
 //! `read` and `tail`: print a room's verified entries, and move the cursor past what was printed.
 
 use std::num::NonZeroU32;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
 use futures_util::StreamExt as _;
 use roomhub_client::{Cursor, Error, Room, Update, Verified};
 
-use super::args::RoomRef;
+use super::args::{RoomRef, seq};
 use super::following::{BATCH, Outage, farewell, pruned};
 use super::home::Home;
 use super::output::Screen;
 use super::render::{self, Transcript};
-
-/// A save waits for the disk, so a long read makes few. If it is killed, this much of it is printed again.
-const SAVE_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 pub(super) struct Range {
     /// The room's id, DID, URL or name
     pub(super) room: RoomRef,
     /// Start after this entry (0 for all), and leave the saved cursor alone
-    #[arg(long, value_name = "SEQ")]
+    #[arg(long, value_name = "SEQ", value_parser = seq::<u64>)]
     after: Option<u64>,
     /// Start this many entries before the end, and leave the saved cursor alone
     #[arg(long, value_name = "N", conflicts_with = "after")]
@@ -89,15 +85,12 @@ impl<'a> Reader<'a> {
             }
             self.print(&first).await?;
         }
-        let (mut batches, mut saved_at) = (self.room.catch_up(self.cursor.clone()), Instant::now());
+        let mut batches = self.room.catch_up(self.cursor.clone());
         while self.left != Some(0)
             && let Some(batch) = batches.next().await
         {
             self.print(&batch?).await?;
-            if saved_at.elapsed() > SAVE_EVERY {
-                self.save()?;
-                saved_at = Instant::now();
-            }
+            self.save()?;
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use roomhub_protocol::room::policy::Role;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
-use super::args::{InRoom, OnMember, OnNamed, RoomRef, keyword};
+use super::args::{InRoom, OnMember, OnNamed, RoomRef, keyword, seq};
 use super::output::{Output, table};
 use super::render;
 
@@ -124,6 +124,7 @@ pub(super) enum Verb {
         #[command(flatten)]
         within: InRoom,
         /// The post's number, as `read` shows it
+        #[arg(value_parser = seq::<NonZeroU64>)]
         seq: NonZeroU64,
     },
 }

@@ -33,7 +33,15 @@ async fn an_example_says_why_it_cannot_join() {
     let hub = Hub::start().await;
     let room = hub.room(json!({})).await;
     let unknown = invite_link(&hub, &room).await + "0";
-    for (link, advice) in [(&unknown, "ask for a new one"), (&room.url, "ask one of its admins")] {
+    let closed = HeldPort::any();
+    let down = format!("http://{}/i/code", closed.address());
+    let mistakes = [
+        (&unknown, "ask for a new one"),
+        (&room.url, "ask one of its admins"),
+        (&hub.url, "give an invite link"),
+        (&down, "the hub"),
+    ];
+    for (link, advice) in mistakes {
         for mut example in examples() {
             let output = within_deadline("the example", example.arg(link).output()).await.unwrap();
             let said = String::from_utf8_lossy(&output.stderr);

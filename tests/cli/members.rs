@@ -54,7 +54,7 @@ async fn a_post_arrives_with_its_meta_signed_and_is_read_once() {
     assert_has(&posts[1], json!({"from": guest_did, "text": "yes, go", "meta": meta, "meta_bound": true}));
     assert_eq!(guest.ok(&["read", "workshop"]).await, "");
 
-    let again = guest.ok(&["read", "workshop", "--after", "0", "--limit", "2"]).await;
+    let again = guest.ok(&["read", "workshop", "--after", "#0", "--limit", "2"]).await;
     assert!(again.ends_with("Z planner: ready?"), "{again}");
     assert_eq!(
         each(&guest.json_lines(&["read", "workshop", "--last", "2"]).await, "text"),

@@ -13,7 +13,7 @@ mod state;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use clap::{ArgGroup, Args, ValueEnum};
 use roomhub_client::RoomAddress;
 use roomhub_protocol::Did;
@@ -33,6 +33,8 @@ use super::output::Output;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("backend").required(true).args(["a2a", "command"])))]
+#[command(override_usage = "roomhub agent <ROOM> --as <NAME> [OPTIONS] -- <COMMAND>...
+       roomhub agent <ROOM> --as <NAME> [OPTIONS] --a2a <URL>")]
 pub(super) struct AgentArgs {
     /// A joined room's id, DID or name, or an invite link or room URL to join by
     room: String,
@@ -169,7 +171,8 @@ pub(super) async fn run(args: AgentArgs, options: &Options, output: Output) -> R
 /// same room though its invite is spent, so one command serves for every start.
 async fn find_room(me: &Member<'_>, given: &str) -> Result<(RoomAddress, Option<Hash>)> {
     if !given.contains("://") {
-        return Ok((me.home.find(&given.parse::<RoomRef>().map_err(anyhow::Error::msg)?)?, None));
+        let found = me.home.find(&given.parse::<RoomRef>().map_err(anyhow::Error::msg)?);
+        return Ok((found.context("an agent's first start takes a link from `roomhub invite`")?, None));
     }
     let (link, named) = (Hash::of(given), given.parse::<RoomAddress>().ok());
     for room in me.home.rooms()? {

@@ -134,7 +134,7 @@ pub(super) async fn run(verb: Verb, me: &Member<'_>, output: Output) -> Result<(
         Verb::Export(within) => output::print([json::text(&within.find(home)?)]),
         Verb::Import => {
             let group = import(home.identity()?.did())?;
-            keep(&group, &format!("Imported {}, with {} members.", group.name, group.members.len()))
+            keep(&group, &format!("Imported {}. Members: {}.", group.name, group.members.len()))
         }
         Verb::Forget(within) => {
             home.forget_group(&within.find(home)?)?;

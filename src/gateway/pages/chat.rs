@@ -9,7 +9,7 @@ pub(super) fn frame(room_name: &str) -> Markup {
                 h1 #room-name dir="auto" { (room_name) }
                 span #status role="status" { "Connecting…" }
                 button #toggle.quiet type="button" aria-controls="side" aria-expanded="false" {
-                    "Members " span.count {}
+                    "Members" span.count {}
                 }
             }
             div #talk {
