@@ -3,7 +3,7 @@
 //! Anyone may take any name. So a name stands alone only while it is plain and looks like nobody else's, and otherwise
 //! carries the end of its owner's DID, as in `sam#7hQk2xWp`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use roomhub_protocol::Did;
 use roomhub_protocol::room::Name;
@@ -16,6 +16,8 @@ use crate::{Content, Error, Room, Verified};
 const TAIL: usize = 8;
 /// More than the longest name with its tail.
 const MAX_LABEL_BYTES: usize = 144;
+/// The most words that a label has beyond those of its name, and that a DID has.
+const LABEL_WORDS: usize = 3;
 /// The most namesakes that an error lists.
 const MAX_LISTED: usize = 5;
 
@@ -26,6 +28,8 @@ pub struct Roster {
     /// By how a name looks, everyone who has been seen to use it.
     users: HashMap<String, Vec<Did>>,
     arrivals: u64,
+    /// The most words in a name that has been seen. It bounds how far a mention is read.
+    most_words: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -36,7 +40,7 @@ struct Known {
 }
 
 /// Why a name does not lead to one member.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum NameError {
     /// Nobody has it.
     #[error("no member is called `{0}`; look in the list of members, or give a DID")]
@@ -103,6 +107,7 @@ impl Roster {
     }
 
     fn note_name(&mut self, did: Did, name: &Name) {
+        self.most_words = self.most_words.max(word_ends(name).count());
         let users = self.users.entry(looks(name)).or_default();
         if !users.contains(&did) {
             users.push(did);
@@ -162,15 +167,15 @@ impl Roster {
     /// Reads each `@name` in `text`. The longest name that fits counts, so names may hold blanks. An `@` inside an
     /// address or straight after a backtick is no mention.
     pub fn mentions_in(&self, text: &str) -> Mentions {
-        let mut mentions = Mentions::default();
+        let (mut mentions, mut seen) = (Mentions::default(), HashSet::new());
         for (at, _) in text.match_indices('@') {
             if text[..at].ends_with(|before: char| before.is_ascii_alphanumeric() || "`/\\@_".contains(before)) {
                 continue;
             }
-            match self.mention_opening(&text[at + 1..]) {
-                Some(Ok(did)) if !mentions.members.contains(&did) => mentions.members.push(did),
-                Some(Err(error)) if !mentions.unresolved.contains(&error) => mentions.unresolved.push(error),
-                _ => {}
+            match self.mention_opening(&text[at + 1..]).filter(|meant| seen.insert(meant.clone())) {
+                Some(Ok(did)) => mentions.members.push(did),
+                Some(Err(error)) => mentions.unresolved.push(error),
+                None => {}
             }
         }
         mentions
@@ -181,12 +186,18 @@ impl Roster {
             return None;
         }
         let line = text[..text.floor_char_boundary(MAX_LABEL_BYTES)].lines().next()?;
-        let ends = (1..=line.len()).filter(|end| text.is_char_boundary(*end) && !goes_on(&text[*end..]));
+        let ends = word_ends(text).take_while(|end| *end <= line.len()).take(self.most_words + LABEL_WORDS);
         let mut readings = ends.map(|end| self.resolve(&text[..end]));
         let shortest = readings.next()?;
-        let longest = readings.rfind(|reading| !matches!(reading, Err(NameError::Unknown(_))));
+        let longest = readings.filter(|reading| !matches!(reading, Err(NameError::Unknown(_)))).last();
         Some(longest.unwrap_or(shortest))
     }
+}
+
+/// Each place in `text` where a name could end.
+fn word_ends(text: &str) -> impl Iterator<Item = usize> {
+    let ends = text.char_indices().filter(|(_, each)| !each.is_whitespace()).map(|(at, each)| at + each.len_utf8());
+    ends.filter(|end| !goes_on(&text[*end..]))
 }
 
 /// Whether `rest` is more of the word before it, as in `@sam-2` and unlike `@sam.`
@@ -245,6 +256,16 @@ mod tests {
             assert_eq!(meant(text), [], "{text}");
         }
         assert_eq!(roster.mentions_in("@cy is @ home").unresolved, [NameError::Unknown("cy".into())]);
+    }
+
+    #[test]
+    fn every_label_and_did_is_read_back_from_a_text() {
+        for name in ["", "sam", "sam :)", "(a) b-c, \"d\"!", "ann@work", "!!!", "a b c d e f g h", "#", "é.x "] {
+            let (roster, dids) = roster([name; 2]);
+            for (did, written) in dids.into_iter().flat_map(|did| [(did, roster.label(did)), (did, did.to_string())]) {
+                assert_eq!(roster.mentions_in(&format!("so, @{written}, and more")).members, [did], "{written}");
+            }
+        }
     }
 
     #[test]
