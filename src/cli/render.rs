@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context as _, Result};
-use jiff::Timestamp;
+pub(super) use roomhub_client::work::time;
+use roomhub_client::work::{Narrator, deal_in};
 use roomhub_client::{Content, Roster, Verified};
 use roomhub_protocol::json::Object;
 use roomhub_protocol::message::meta::Meta;
@@ -19,12 +20,6 @@ use super::output::{Output, table};
 /// How many posts a transcript remembers, to say which one a reply answers.
 const MAX_NUMBERS: usize = 10_000;
 
-/// Epoch seconds, in UTC.
-pub(super) fn time(seconds: u64) -> String {
-    let time = i64::try_from(seconds).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
-    time.unwrap_or(Timestamp::MAX).to_string()
-}
-
 /// The entry as the log has it, with what verifying it found, and for a `reader` whether a post mentions them.
 pub(super) fn entry_json(entry: &Verified, reader: Option<Did>) -> Result<String> {
     let (seq, hash) = (json::raw(&entry.seq), json::raw(&entry.hash));
@@ -33,8 +28,12 @@ pub(super) fn entry_json(entry: &Verified, reader: Option<Did>) -> Result<String
     let line = line.context("an entry is not a JSON object")?;
     let mut fields: BTreeMap<&str, &RawValue> = line.fields().collect();
     fields.extend([("seq", &*seq), ("hash", &*hash)]);
-    if let Content::Post { meta_bound, .. } = &entry.content {
+    if let Content::Post { post, meta_bound } = &entry.content {
         fields.insert("meta_bound", flag(*meta_bound));
+        fields.remove("deal_verified");
+        if let Some(deal) = deal_in(&post.meta).transpose() {
+            fields.insert("deal_verified", flag(deal.is_ok()));
+        }
         fields.extend(reader.map(|reader| ("mentions_me", flag(entry.mentions(reader)))));
     }
     Ok(Box::<str>::from(json::compact(&json::raw(&fields))).into())
@@ -107,19 +106,17 @@ impl Transcript {
         let text = text.replace('\t', "    ");
         let mut lines = text.lines();
         let heading = format!("{start} {for_me}{}{marks}: {}", self.who(from), lines.next().unwrap_or_default());
-        [heading].into_iter().chain(lines.map(|line| format!("    {line}"))).collect()
+        // Less indented than any line of a text can be.
+        let acts = Narrator(&self.roster).acts(meta, meta_bound).into_iter().map(|act| format!("  > {act}"));
+        [heading].into_iter().chain(lines.map(|line| format!("    {line}"))).chain(acts).collect()
     }
 
     fn who(&self, did: Did) -> String {
         self.labels.borrow_mut().entry(did).or_insert_with(|| self.roster.label(did)).clone()
     }
 
-    /// No member's label starts with a bracket.
     fn actor(&self, by: By) -> String {
-        match by {
-            By::Member(did) => self.who(did),
-            By::Operator => "[the operator]".into(),
-        }
+        Narrator(&self.roster).actor(by)
     }
 
     fn sentence(&self, event: &Event) -> String {
@@ -135,11 +132,9 @@ impl Transcript {
             Event::Muted { did, by, until } => format!("{} until {}", did_to(by, "muted", did), time(*until)),
             Event::Role { did, by, role } => format!("{} {role}", did_to(by, "made", did)),
             Event::Profile { did, by, .. } => did_to(by, "changed the profile of", did),
-            Event::Timeout { flow, status, .. } => format!("the deadline of flow {flow} passed while it was {status}"),
-            Event::Memory { by, key, version } => {
-                format!("{} set {key} in memory (version {version})", self.actor(*by))
+            Event::Timeout { .. } | Event::Memory { .. } | Event::Mission(_) => {
+                Narrator(&self.roster).event(event).unwrap_or_default()
             }
-            Event::Mission(event) => format!("mission {} took a step; --json shows it", event.mission),
             Event::Redacted { did, by, target, .. } => did_to(by, &format!("erased #{target} by"), did),
             Event::Configured { by, changes } => format!("{} set {}", self.actor(*by), json::text(changes)),
             Event::Suspended { by } => format!("{} suspended the room", self.actor(*by)),

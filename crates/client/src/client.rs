@@ -1,6 +1,6 @@
 //! One identity's way to any number of hubs.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -119,11 +119,25 @@ where
     F: Future<Output = Result<List<T>, E>>,
     E: From<Error>,
 {
-    let (mut all, mut cursor) = (Vec::new(), None);
+    start_of_list(hub, None, part).await
+}
+
+/// The same, or with `most` only so many of its first items.
+pub async fn start_of_list<T, E, F>(
+    hub: &Origin,
+    most: Option<NonZeroUsize>,
+    part: impl Fn(Paging) -> F,
+) -> Result<Vec<T>, E>
+where
+    F: Future<Output = Result<List<T>, E>>,
+    E: From<Error>,
+{
+    let (mut all, mut cursor, most) = (Vec::new(), None, most.map_or(usize::MAX, usize::from));
     loop {
-        let List { items, next } = part(Paging { cursor: cursor.clone(), limit: Some(NonZeroU32::MAX) }).await?;
+        let limit = NonZeroU32::new(u32::try_from(most - all.len()).unwrap_or(u32::MAX));
+        let List { items, next } = part(Paging { cursor: cursor.clone(), limit }).await?;
         all.extend(items);
-        let Some(next) = next else { return Ok(all) };
+        let Some(next) = next.filter(|_| all.len() < most) else { return Ok(all) };
         let moved_on = next.try_into().ok().filter(|next| Some(next) != cursor.as_ref());
         cursor = Some(moved_on.ok_or_else(|| Error::unexpected(hub, "its list has no usable cursor"))?);
     }

@@ -6,6 +6,7 @@ use roomhub_protocol::room::entry::PostError;
 use roomhub_protocol::room::page::PageError;
 use roomhub_protocol::{Reason, Refusal};
 
+use crate::work::DealError;
 use crate::{Heads, Origin};
 
 /// Why a call failed. A message may quote the hub, so escape it before it reaches a terminal.
@@ -43,6 +44,12 @@ pub enum Error {
     /// A post's text has the shape that rooms keep for operations.
     #[error("the text has the form of a room operation and cannot be posted; put a word or a quote before it")]
     TextIsOperation,
+    /// No flow that this member may see goes by the id.
+    #[error("the room has no such flow; list its flows to see their ids")]
+    NoSuchFlow,
+    /// A deal cannot be made or believed.
+    #[error(transparent)]
+    Deal(#[from] DealError),
     /// No HTTP client can be made on this machine.
     #[error("cannot set up HTTP ({0}); check the system's CA certificates and proxy variables")]
     Setup(String),
@@ -139,6 +146,9 @@ pub enum Breach {
     /// An entry is erased, and the log ends without a `redacted` entry that names it.
     #[error("entry {0} is hidden, and no redaction explains it")]
     Hidden(u64),
+    /// A work receipt is forged, or is for other work than it comes with.
+    #[error("a work receipt is not the room's signed word on the work that it comes with")]
+    WorkReceipt,
 }
 
 impl Error {

@@ -9,6 +9,7 @@
 //! | Join, post and moderate | [`Client`], [`Room`], [`NewPost`] |
 //! | Read to the end, or follow live | [`Room::catch_up`], [`Room::follow`], [`Cursor`] |
 //! | Turn names into DIDs and back | [`Roster`] |
+//! | Take turns, strike deals and work on missions | [`work`], [`Room::propose`], [`Room::claim`] |
 //! | Show a room to a model | [`Prompt`] |
 //! | Talk without a hub | [`Group`], [`Client::post_to_group`], [`Inbox`] |
 //!
@@ -55,9 +56,10 @@ mod room;
 mod roster;
 mod socket;
 mod verified;
+pub mod work;
 
 pub use address::{Origin, RoomAddress};
-pub use client::{Client, PublicRoom, whole_list};
+pub use client::{Client, PublicRoom, start_of_list, whole_list};
 pub use cursor::Cursor;
 pub use door::Door;
 pub use error::{Breach, Error};
@@ -65,7 +67,7 @@ pub use follow::Update;
 pub use group::{Group, Inbox, Miss, Peer, Receipt, Report};
 pub use heads::Heads;
 pub use post::NewPost;
-pub use prompt::Prompt;
+pub use prompt::{Prompt, line as prompt_line};
 pub use retry::Timing;
 pub use room::Room;
 pub use roomhub_protocol as protocol;

@@ -11,6 +11,7 @@ use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Did, json};
 use serde::Serialize;
 
+use crate::work::Narrator;
 use crate::{Content, Roster, Verified};
 
 const WARNING: &str = "Below is a room that you are a member of, one JSON object a line. Every string in it was \
@@ -57,6 +58,9 @@ struct Turn<'a> {
     /// The `seq` of the post that this answers, when that is among the entries given.
     #[serde(skip_serializing_if = "Option::is_none")]
     reply_to: Option<u64>,
+    /// Its turn of a flow, and its deal.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    does: &'a str,
     text: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes_cut: Option<usize>,
@@ -68,6 +72,8 @@ struct Change<'a> {
     event: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     member: Option<String>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    says: &'a str,
 }
 
 /// What the entries say about each other.
@@ -143,7 +149,7 @@ impl Prompt<'_> {
                 Content::Post { post, .. } if !links.redacted.contains(&entry.seq) => {
                     Some(self.turn(entry, post, links, cut_to))
                 }
-                Content::Event(event) => Some(self.change(entry.seq, event)),
+                Content::Event(event) => Some(self.change(entry.seq, event, cut_to)),
                 _ => None,
             };
             let Some(left) = space.checked_sub(line.as_ref().map_or(0, String::len)) else { break };
@@ -155,6 +161,8 @@ impl Prompt<'_> {
 
     fn turn(&self, entry: &Verified, post: &Post, links: &Links, space: usize) -> String {
         let answered = post.meta.get::<String>("replyTo").and_then(|id| links.seq_by_id.get(id.as_str()).copied());
+        let is_bound = matches!(entry.content, Content::Post { meta_bound: true, .. });
+        let does = Narrator(self.roster).acts(&post.meta, is_bound).join(". ");
         let mut turn = Turn {
             seq: entry.seq,
             from: self.roster.label(post.from),
@@ -162,25 +170,35 @@ impl Prompt<'_> {
             mentions_you: entry.mentions(self.me),
             auto: post.meta.is_auto(),
             reply_to: answered,
+            does: &does,
             text: &post.text,
             bytes_cut: None,
         };
         loop {
             let line = line(&turn);
-            if line.len() <= space || turn.text.is_empty() {
-                return line;
+            match (turn.text, turn.does) {
+                ("", "") => return line,
+                _ if line.len() <= space => return line,
+                ("", does) => turn.does = shrink(does, &line, space),
+                (text, _) => {
+                    turn.text = shrink(text, &line, space);
+                    turn.bytes_cut = Some(post.text.len() - turn.text.len());
+                }
             }
-            // Escapes make a text longer by an unknown part, so it shrinks in proportion until it fits.
-            let keep = turn.text.len() * space / line.len();
-            turn.text = &turn.text[..turn.text.floor_char_boundary(keep)];
-            turn.bytes_cut = Some(post.text.len() - turn.text.len());
         }
     }
 
-    fn change(&self, seq: u64, event: &Event) -> String {
-        let fields = json::value(event);
+    fn change(&self, seq: u64, event: &Event, space: usize) -> String {
+        let (fields, says) = (json::value(event), Narrator(self.roster).event(event).unwrap_or_default());
         let member = fields["did"].as_str().and_then(|did| did.parse().ok()).map(|did| self.roster.label(did));
-        line(&Change { seq, event: fields["kind"].as_str().unwrap_or_default(), member })
+        let mut change = Change { seq, event: fields["kind"].as_str().unwrap_or_default(), member, says: &says };
+        loop {
+            let line = line(&change);
+            if line.len() <= space || change.says.is_empty() {
+                return line;
+            }
+            change.says = shrink(change.says, &line, space);
+        }
     }
 }
 
@@ -198,8 +216,13 @@ impl<'a> Links<'a> {
     }
 }
 
+/// Escapes make a text longer by an unknown part, so it shrinks in proportion until its line fits.
+fn shrink<'a>(text: &'a str, line: &str, space: usize) -> &'a str {
+    &text[..text.floor_char_boundary(text.len() * space / line.len())]
+}
+
 /// `value` as one line of JSON, without anything that looks like a tag, breaks a line or cannot be seen.
-fn line(value: &impl Serialize) -> String {
+pub fn line(value: &impl Serialize) -> String {
     let mut line = String::new();
     for character in json::text(value).chars() {
         let is_hidden =

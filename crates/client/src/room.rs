@@ -7,7 +7,7 @@ use reqwest::header::CONTENT_TYPE;
 use roomhub_protocol::message::meta::Meta;
 use roomhub_protocol::message::rpc::{self, Dialect, Frame, Wrapped};
 use roomhub_protocol::message::{Envelope, MAX_BODY_BYTES, Outgoing, reply};
-use roomhub_protocol::room::op::{Op, Read};
+use roomhub_protocol::room::op::{Op, OpKind, Read};
 use roomhub_protocol::room::outcome::Posted;
 use roomhub_protocol::{Did, Reason, Refusal, room};
 use serde::de::DeserializeOwned;
@@ -54,9 +54,7 @@ impl Room {
     /// and [`Room::read`] also verifies its page.
     pub async fn perform<T: DeserializeOwned>(&self, op: &Op) -> Result<T, Error> {
         let outcome = match op {
-            Op::Read(_) | Op::Members(_) | Op::Invites(_) | Op::Requests(_) | Op::RouteStatus {} => {
-                self.ask(op).await?
-            }
+            _ if OpKind::from(op).is_read() => self.ask(op).await?,
             _ => {
                 let message_id = new_message_id();
                 self.send_once(&message_id, &op.to_text(&message_id), &Meta::default()).await?

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use roomhub_protocol::Did;
 use roomhub_protocol::room::entry::{Body, Entry, Event, Post};
 use roomhub_protocol::room::page::{Hash, Head, Page};
+use roomhub_protocol::work::mission::Step;
 
 use crate::client::decode;
 use crate::{Breach, Error, RoomAddress};
@@ -99,10 +100,19 @@ impl SoundPage {
 fn content(entry: Option<Entry>, room: Did) -> Result<Content, Breach> {
     match entry {
         None => Ok(Content::Erased),
-        Some(Entry { body: Body::Event(event), .. }) => Ok(Content::Event(event)),
+        Some(Entry { body: Body::Event(event), .. }) => check_receipt(&event, room).map(|()| Content::Event(event)),
         Some(Entry { body: Body::Post(post), seq, at }) => {
             let meta_bound = post.verify(room, at).map_err(|problem| Breach::Post { seq, problem })?;
             Ok(Content::Post { post, meta_bound })
         }
     }
+}
+
+/// A work receipt is shown to others without its log, so it has to stand by itself.
+fn check_receipt(event: &Event, room: Did) -> Result<(), Breach> {
+    let Event::Mission(event) = event else { return Ok(()) };
+    let Step::Completed { package, result, artifacts, receipt } = &event.step else { return Ok(()) };
+    let is_for_it =
+        (&receipt.mission, &receipt.package) == (&event.mission, package) && receipt.covers(result, artifacts);
+    (is_for_it && receipt.verify(room).is_ok()).then_some(()).ok_or(Breach::WorkReceipt)
 }

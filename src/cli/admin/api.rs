@@ -1,18 +1,17 @@
 //! Calls to the admin API. None is retried: whether to repeat one is the operator's choice.
 
-use std::cell::Cell;
 use std::fmt;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use reqwest::header::HeaderValue;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use roomhub_client::http::Http;
-use roomhub_client::{Error, Origin, Timing, whole_list};
+use roomhub_client::{Error, Origin, Timing, start_of_list};
 use roomhub_protocol::Did;
 use roomhub_protocol::room::op::{Op, OpKind, Paging};
-use roomhub_protocol::room::outcome::List;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -133,15 +132,8 @@ impl Api {
         filter: &Value,
         limit: Option<NonZeroUsize>,
     ) -> Result<Vec<T>> {
-        let left = Cell::new(limit.map_or(usize::MAX, usize::from));
-        let part = async |paging: Paging| {
-            let limit = u32::try_from(left.get()).ok().and_then(NonZeroU32::new).or(paging.limit);
-            let request = self.request(Method::GET, path).query(filter).query(&Paging { limit, ..paging });
-            let List { items, next } = self.call::<List<T>>(request).await?;
-            left.set(left.get().saturating_sub(items.len()));
-            Ok(List { items, next: next.filter(|_| left.get() > 0) })
-        };
-        whole_list(self.http.origin(), part).await
+        let part = |paging: Paging| self.call(self.request(Method::GET, path).query(filter).query(&paging));
+        start_of_list(self.http.origin(), limit, part).await
     }
 
     /// The room that a command names.

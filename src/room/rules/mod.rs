@@ -115,7 +115,7 @@ impl State {
             let posted = Posted { seq: self.tip.seq, hash: self.tip.hash };
             (Answer::Outcome(json::raw(&posted)), Some(Outcome::Posted(posted)))
         } else {
-            let is_read = action.kind().is_some_and(rights::is_read);
+            let is_read = action.kind().is_some_and(|kind| kind.is_read());
             let Decision { mut effects, answer, admits_uninvited, repeat } = decide(&ask, action)?;
             let open_post = effects.are_heard() && rights::shares_open_rate(&ask);
             let charges = Charges { post: false, op: true, open_post, join: admits_uninvited };

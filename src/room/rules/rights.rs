@@ -35,7 +35,8 @@ pub(super) fn check(ask: &Ask, action: &Action) -> Result<(), Refusal> {
         return Err(Refusal::new(Reason::Forbidden, format!("only an {needed} of the room may do this")));
     }
     // A closed room is still read, so a secret must stay erasable, a reader removable and a route mendable.
-    let outlasts_closing = |kind| is_read(kind) || matches!(kind, OpKind::Redact | OpKind::Kick | OpKind::Route);
+    let outlasts_closing =
+        |kind: OpKind| kind.is_read() || matches!(kind, OpKind::Redact | OpKind::Kick | OpKind::Route);
     let is_allowed_when_closed =
         matches!(action, Action::Erase | Action::Suspend(_)) || action.kind().is_some_and(outlasts_closing);
     if ask.state.room.closed_at.is_some() && !is_allowed_when_closed {
@@ -50,7 +51,7 @@ fn check_work(ask: &Ask, kind: OpKind) -> Result<(), Refusal> {
         return Err(Refusal::new(Reason::PlaintextRefused, detail));
     }
     if let Asker::Member(member) = &ask.asker
-        && !is_read(kind)
+        && !kind.is_read()
         && kind != OpKind::MissionRenew
     {
         check_not_muted(ask, member.info.did)?;
@@ -78,12 +79,6 @@ pub(super) fn check_not_suspended(state: &State) -> Result<(), Refusal> {
         return Err(Refusal::new(Reason::Suspended, "the hub's operator has suspended this room; ask them"));
     }
     Ok(())
-}
-
-/// Whether the operation changes nothing.
-pub(super) fn is_read(kind: OpKind) -> bool {
-    use OpKind::*;
-    matches!(kind, Members | Read | Invites | Requests | RouteStatus | Flows | MemoryGet | MissionShow | MissionList)
 }
 
 fn is_work(kind: OpKind) -> bool {

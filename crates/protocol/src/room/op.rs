@@ -169,6 +169,15 @@ pub enum Op {
 }
 
 impl OpKind {
+    /// Whether it changes nothing. A room keeps no outcome to repeat for such an operation.
+    pub fn is_read(self) -> bool {
+        use OpKind::*;
+        matches!(
+            self,
+            Members | Read | Invites | Requests | RouteStatus | Flows | MemoryGet | MissionShow | MissionList
+        )
+    }
+
     /// Whether its arguments hold members' own JSON, which may be large.
     pub fn carries_payloads(self) -> bool {
         matches!(self, Self::MemoryPut | Self::MissionCreate | Self::MissionRequest | Self::MissionComplete)

@@ -155,6 +155,16 @@ impl Receipt {
         Ok(Self { sig_b: Some(party_b.sign(self.signed_text()?.as_bytes())), ..self })
     }
 
+    /// What a `ref` calls it.
+    pub fn name(&self) -> String {
+        format!("deal:{}", self.terms_hash)
+    }
+
+    /// Enough of its hash for people to tell it by.
+    pub fn short_hash(&self) -> &str {
+        &self.terms_hash[..self.terms_hash.floor_char_boundary(12)]
+    }
+
     fn signed_text(&self) -> Result<String, CanonicalError> {
         json::canonical(&json!({
             "type": self.kind, "partyA": self.party_a, "partyB": self.party_b, "termsHash": self.terms_hash,
