@@ -84,12 +84,14 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
             arbiters.iter().for_each(|arbiter| _ = arbiter.spawn_fn(memory::give_back));
         }
     };
+    let mut outcome = Ok(());
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = gateway.accept(members, &arbiters) => {}
         () = jobs::run(supervisor.clone()) => {}
         () = sweep => {}
+        error = key_retired(&store) => outcome = Err(error),
     }
 
     tracing::info!("stopping: finishing what was accepted");
@@ -98,7 +100,15 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     finish("admin calls", admin_handle.stop(true)).await;
     finish("rooms", supervisor.stop()).await;
     finish("the store", store.close()).await;
-    Ok(())
+    outcome
+}
+
+/// Ends once the master key is rotated from under this hub, which can then wake no room. Only Postgres allows that.
+async fn key_retired(store: &Store) -> anyhow::Error {
+    while !store.key_is_retired().await.unwrap_or(false) {
+        tokio::time::sleep(SWEEP_EVERY).await;
+    }
+    anyhow::anyhow!("the master key has been rotated; start the hub with ROOMHUB_MASTER_KEY set to the new one")
 }
 
 async fn finish(what: &str, step: impl Future<Output = ()>) {

@@ -141,6 +141,12 @@ impl Store {
         self.read(async |db| db.execute(sql!("SELECT 1 FROM hub")).await).await
     }
 
+    /// Whether the store's secrets have moved to another master key since it was opened.
+    pub(crate) async fn key_is_retired(&self) -> Result<bool, StoreError> {
+        let other = sql!("SELECT 1 FROM hub WHERE master_key_id <> $1", self.0.master_key.id());
+        self.read(async |db| Ok(db.one(other, |_| Ok(())).await?.is_some())).await
+    }
+
     /// How many connections are in use, how many are idle, and how many there may be.
     pub(crate) fn connections(&self) -> [u32; 3] {
         let (readers, writer) = (self.0.readers.connections(), self.0.writer.connections());

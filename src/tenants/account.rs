@@ -1,6 +1,7 @@
 //! What one tenant holds, against what it may.
 
 use std::ops::{Add, Sub};
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use roomhub_protocol::{Reason, Refusal};
@@ -19,8 +20,9 @@ pub(crate) struct Holdings {
 #[derive(Debug, Default)]
 pub(crate) struct Account {
     books: Mutex<Books>,
-    /// Held while the store is asked. It says whether that has ever been done.
-    pub(super) loading: tokio::sync::Mutex<bool>,
+    /// Held while the store is asked.
+    pub(super) loading: tokio::sync::Mutex<()>,
+    pub(super) is_loaded: AtomicBool,
 }
 
 #[derive(Debug, Default)]

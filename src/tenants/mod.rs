@@ -7,6 +7,7 @@
 mod account;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use dashmap::DashMap;
 
@@ -27,25 +28,23 @@ impl Accounts {
         self.accounts.entry(tenant.clone()).or_default().clone()
     }
 
+    /// Waits only for the first measurement. Rooms go on waking during later ones, which take a while for a large tenant.
     pub(crate) async fn get(&self, tenant: &TenantId) -> Result<Arc<Account>, StoreError> {
         let account = self.of(tenant);
-        let mut is_loaded = account.loading.lock().await;
-        if !*is_loaded {
-            self.load(tenant, &account).await?;
-            *is_loaded = true;
+        if !account.is_loaded.load(Ordering::Acquire) {
+            let _turn = account.loading.lock().await;
+            if !account.is_loaded.load(Ordering::Acquire) {
+                self.load(tenant, &account).await?;
+            }
         }
-        drop(is_loaded);
         Ok(account)
     }
 
     /// Makes a change to the tenant's row take effect.
     pub(crate) async fn refresh(&self, tenant: &TenantId) -> Result<(), StoreError> {
         let account = self.of(tenant);
-        let mut is_loaded = account.loading.lock().await;
-        *is_loaded = false;
-        self.load(tenant, &account).await?;
-        *is_loaded = true;
-        Ok(())
+        let _turn = account.loading.lock().await;
+        self.load(tenant, &account).await.inspect_err(|_| account.is_loaded.store(false, Ordering::Release))
     }
 
     /// Sets right the accounts that rooms are using, and forgets the others.
@@ -67,6 +66,7 @@ impl Accounts {
             account.adjust(Holdings::of(usage.rooms, usage.members, usage.stored_bytes) - before);
         }
         account.set_quotas(quotas);
+        account.is_loaded.store(true, Ordering::Release);
         Ok(())
     }
 }

@@ -131,7 +131,7 @@ async fn a_hundred_thousand_rooms_are_listed_and_searched() {
         join_policy, history, limits, member_count, first_seq, pruned_bytes, suspended, owes_pushes";
     let hub = Hub::start().await;
     let original = hub.room(json!({})).await;
-    // Copies of its row can be listed, though never woken.
+    // Copies of its rows can be listed and measured, though never woken.
     for batch in 0..10 {
         let numbers = (1..=10_000).map(|n| batch * 10_000 + n);
         let rows: Vec<_> = numbers.map(|n| format!("({n}, '{}', 'job-{n:06}')", Identity::generate().did())).collect();
@@ -145,5 +145,8 @@ async fn a_hundred_thousand_rooms_are_listed_and_searched() {
         );
         assert_eq!(hub.store.execute(&copy).await, 10_000);
     }
+    let logs = "INSERT INTO entries (room, seq, at, bytes, posts, hash, line) \
+        SELECT rooms.room, seq, at, bytes, posts, hash, line FROM rooms, entries WHERE rooms.room <> entries.room";
+    assert_eq!(hub.store.execute(logs).await, 200_000);
     play("many_rooms", &hub, json!({})).await;
 }

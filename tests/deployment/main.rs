@@ -10,7 +10,16 @@ fn each_deployment_serves_members() {
     // In namespaces of their own the tests can use the real ports and paths, reach no network, and leave nothing behind.
     let status = Command::new("unshare")
         .args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
-        .args([&python, "-B", "-m", "pytest", "-p", "no:cacheprovider", "tests/deployment"])
+        .args([
+            &python,
+            "-B",
+            "-m",
+            "pytest",
+            "-p",
+            "no:cacheprovider",
+            "--disable-plugin-autoload",
+            "tests/deployment",
+        ])
         .env("ROOMHUB_TEST_BINARY", env!("CARGO_BIN_EXE_roomhub"))
         .status()
         .expect("`unshare` is on the PATH");

@@ -1,6 +1,6 @@
 // The audit log: every change made through the admin API, and every read of messages.
 
-import { moment, short } from "../format.js";
+import { moment, short, visible } from "../format.js";
 import { isHubWide } from "../session.js";
 import { h } from "../ui/dom.js";
 import { filterBar } from "../ui/form.js";
@@ -44,6 +44,12 @@ function outcome({ status }) {
   return status < 400 ? badge("Done", "good") : badge(`${status < 500 ? "Refused" : "Failed"} ${status}`, "bad");
 }
 
+/**
+ * A path with only the end of each room's and member's id, as elsewhere in the console.
+ * @param {string} path
+ */
+const shortened = (path) => h("span", { title: visible(path) }, code(path.replace(/z6Mk\w{44}/g, (id) => `…${short(id)}`)));
+
 /** @param {Visit} visit */
 export function auditPage({ query }) {
   const tenants = isHubWide() && tenantSuggestions();
@@ -52,14 +58,14 @@ export function auditPage({ query }) {
     query,
     {
       room: ["Room", { placeholder: "A room's id" }],
-      tenant: tenants && ["Tenant", { placeholder: "All tenants", list: tenants.id }],
+      tenant: tenants && ["Tenant", { placeholder: "All", list: tenants.id }],
     },
     () => list.restart(),
   );
 
   /** @type {Column<AuditRecord>[]} */
   const columns = [
-    ["Action", ({ action, path }) => noted(ACTIONS[action] ?? action, code(path)), "wide"],
+    ["Action", ({ action, path }) => noted(ACTIONS[action] ?? action, shortened(path)), "wide"],
     ["Token", ({ token_name }) => said(token_name)],
     isHubWide() && ["Tenant", ({ tenant }) => tenant && said(tenant)],
     ["Room", ({ room }) => room && h("a", { href: `#/rooms/${room.replace("did:key:", "")}` }, code(short(room)))],

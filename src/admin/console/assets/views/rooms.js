@@ -21,7 +21,7 @@ export function roomsPage({ query }) {
     query,
     {
       q: ["Search", { placeholder: "Name, topic or id" }],
-      tenant: tenants && ["Tenant", { placeholder: "All tenants", list: tenants.id }],
+      tenant: tenants && ["Tenant", { placeholder: "All", list: tenants.id }],
     },
     () => list.restart(),
   );

@@ -57,7 +57,7 @@ export async function roomPage(visit) {
     badge(...stateOf(room)),
     muted(`${policyOf(room)} · ${count(room.members)} ${room.members === 1 ? "member" : "members"}`),
     isHubWide() &&
-      muted("· tenant ", h("a", { href: withQuery("#/rooms", { tenant: room.tenant }) }, said(room.tenant))),
+      muted("in tenant ", h("a", { href: withQuery("#/rooms", { tenant: room.tenant }) }, said(room.tenant))),
   );
   const links = TABS.map(([name, title]) =>
     h("a", { href: `#/rooms/${room.id}/${name}`, "aria-current": name === current && "page" }, title),

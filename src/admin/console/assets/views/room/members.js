@@ -58,6 +58,12 @@ function lagOf({ lag }) {
   return lag ? h("strong", { class: "behind" }, `${count(lag)} behind`) : "Up to date";
 }
 
+/** @param {Delivery} member */
+function lastSeen({ connected, last_seen_at }) {
+  if (connected) return "Now";
+  return last_seen_at === null ? muted("Unknown") : when(last_seen_at);
+}
+
 /**
  * The dialogs that change one member.
  * @param {string} path The member's, in the API.
@@ -112,7 +118,7 @@ function details(room, member, done) {
       ["Delivery", reach(member)],
       ["Lag", lagOf(member)],
       ["Cursor", member.cursor !== null && `Entry ${member.cursor}`],
-      ["Last seen", member.last_seen_at !== null && when(member.last_seen_at)],
+      ["Last seen", lastSeen(member)],
       [route?.sealed ? "Relay" : "Endpoint", route && said(route.origin)],
       ["Failing since", route?.failing_since ? when(route.failing_since) : null],
       ["Skipped messages", route?.skipped ? count(route.skipped) : null],
@@ -163,7 +169,7 @@ export function membersTab(room, { signal }) {
     ["Role", standing],
     ["Delivery", (member) => noted(reach(member), member.last_error && said(member.last_error))],
     ["Lag", lagOf],
-    ["Last seen", ({ last_seen_at }) => (last_seen_at === null ? muted("Unknown") : when(last_seen_at))],
+    ["Last seen", lastSeen],
     [
       "Actions",
       (member) => rowButton("Details", `${member.name} ${short(member.did)}`, () => details(room, member, done)),

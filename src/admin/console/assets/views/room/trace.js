@@ -30,7 +30,7 @@ function why({ state, connected, last_error }) {
 
 /** @type {Column<Recipient>[]} */
 const RECIPIENTS = [
-  ["Member", ({ did, name }) => who(did, name)],
+  ["Member", ({ did, name }) => who(did, name), "wide"],
   ["State", ({ state }) => badge(STATES[state]?.[0] ?? state, STATES[state]?.[1])],
   ["Why", why],
   ["Cursor", ({ cursor }) => (cursor === null ? muted("Unknown") : String(cursor)), "number"],
