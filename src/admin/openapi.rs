@@ -41,18 +41,23 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
             complete(path, operation, &components);
         }
     }
-    widen_integers(&mut api);
+    correct(&mut api);
     api
 });
 
-/// utoipa describes a `u32` as an `int32`, which a generated client would hold only half of its values in.
-fn widen_integers(schema: &mut Value) {
+/// Mends what utoipa says wrongly of our types, anywhere in `schema`.
+fn correct(schema: &mut Value) {
+    // Ours are `u32`, and a generated client's `int32` would hold only half of their values.
     if schema["format"] == "int32" {
         (schema["format"], schema["maximum"]) = ("int64".into(), u32::MAX.into());
     }
+    // An optional value that may itself be `null` would match both choices, which `oneOf` forbids.
+    if schema["oneOf"].as_array().is_some_and(|choices| choices.iter().any(|choice| choice["type"] == "null")) {
+        schema["anyOf"] = schema.as_object_mut().and_then(|fields| fields.remove("oneOf")).unwrap_or_default();
+    }
     match schema {
-        Value::Array(items) => items.iter_mut().for_each(widen_integers),
-        Value::Object(fields) => fields.values_mut().for_each(widen_integers),
+        Value::Array(items) => items.iter_mut().for_each(correct),
+        Value::Object(fields) => fields.values_mut().for_each(correct),
         _ => {}
     }
 }

@@ -127,24 +127,20 @@ async fn hostile_names_stay_text_on_every_page_at_every_width() {
 #[tokio::test]
 #[ignore = "needs Chromium, and Playwright in the Python named by ROOMHUB_TEST_PYTHON"]
 async fn a_hundred_thousand_rooms_are_listed_and_searched() {
-    const KEPT_COLUMNS: &str = "tenant, key_id, sealed_seed, created_at, lifetime, confidentiality, visibility, \
-        join_policy, history, limits, member_count, first_seq, pruned_bytes, suspended, owes_pushes";
     let hub = Hub::start().await;
-    let original = hub.room(json!({})).await;
+    hub.room(json!({})).await;
     // Copies of its rows can be listed and measured, though never woken.
-    for batch in 0..10 {
-        let numbers = (1..=10_000).map(|n| batch * 10_000 + n);
-        let rows: Vec<_> = numbers.map(|n| format!("({n}, '{}', 'job-{n:06}')", Identity::generate().did())).collect();
-        let copy = format!(
-            "WITH copies (number, new_did, new_name) AS (VALUES {}) \
-             INSERT INTO rooms (room, did, name, topic, search, {KEPT_COLUMNS}) \
-             SELECT number, new_did, new_name, 'build and review', new_name || ' build and review', {KEPT_COLUMNS} \
-             FROM copies, rooms WHERE did = '{}'",
-            rows.join(","),
-            original.did,
-        );
-        assert_eq!(hub.store.execute(&copy).await, 10_000);
-    }
+    let names: Vec<_> =
+        (1..=100_000).map(|n| format!("({n}, '{}', 'job-{n:06}')", Identity::generate().did())).collect();
+    let copy = format!(
+        "CREATE TABLE copies AS WITH names (number, new_did, new_name) AS (VALUES {}) SELECT * FROM rooms, names;
+         UPDATE copies SET room = number, did = new_did, name = new_name, topic = 'build and review',
+             search = new_name || ' build and review';
+         ALTER TABLE copies DROP number; ALTER TABLE copies DROP new_did; ALTER TABLE copies DROP new_name;
+         INSERT INTO rooms SELECT * FROM copies",
+        names.join(",")
+    );
+    hub.store.execute(&copy).await;
     let logs = "INSERT INTO entries (room, seq, at, bytes, posts, hash, line) \
         SELECT rooms.room, seq, at, bytes, posts, hash, line FROM rooms, entries WHERE rooms.room <> entries.room";
     assert_eq!(hub.store.execute(logs).await, 200_000);

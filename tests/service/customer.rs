@@ -25,6 +25,15 @@ impl Customer {
         let invite_id = text(&room.admin.post("/invites", json!({})).await.json(201)["id"]).into();
         Self { id: id.into(), token_id: token_id(&admin).await, admin, room, invite_id }
     }
+
+    /// Puts [`POSTED`] in a flow, in memory under the key `1`, and in a mission, and gives the mission with its package.
+    pub(crate) async fn add_work(&self) -> Value {
+        let (room, owner) = (&self.room, &self.room.owner);
+        let proposal = json!({"coordination": {"type": "propose", "goal": POSTED}});
+        room.send(&owner.message(room, "shall we?").with(proposal)).await.unwrap();
+        owner.op(room, "memory.put", json!({"key": "1", "value": POSTED})).await.unwrap();
+        owner.op(room, "mission.create", json!({"plan": {"objective": POSTED}})).await.unwrap()
+    }
 }
 
 /// The API as the holder of a new tenant's token sees it.

@@ -10,7 +10,7 @@ use crate::support::*;
 
 const PATIENCE: Duration = Duration::from_secs(900);
 /// These take away what the others need.
-const LAST: &str = "^DELETE|/bans/|/close|/suspend";
+const LAST: &str = "^DELETE|/bans/|/cancellation|/close|/suspend";
 
 async fn schemathesis(hub: &Hub, arguments: &[&str]) {
     let mut command = tokio::process::Command::new(std::env::var("ROOMHUB_TEST_PYTHON").unwrap_or("python3".into()));
@@ -25,7 +25,9 @@ async fn schemathesis(hub: &Hub, arguments: &[&str]) {
 /// A hub whose room has something to show on every route, and the settings that aim schemathesis at it.
 async fn populated() -> (Hub, Agent) {
     let hub = Hub::with(&ALLOW_LOOPBACK).await;
-    let Customer { id, token_id, room, invite_id, .. } = Customer::new(&hub, "acme").await;
+    let acme = Customer::new(&hub, "acme").await;
+    let work = acme.add_work().await;
+    let Customer { id, token_id, room, invite_id, .. } = acme;
     let agent = Agent::proven(&room).await;
     let message = room.owner.message(&room, "traced");
     room.send(&message).await.unwrap();
@@ -36,6 +38,7 @@ async fn populated() -> (Hub, Agent) {
     let known = json!({
         "path.id": room.id, "path.did": agent.member.did, "path.invite": invite_id, "path.seq": 3,
         "path.tenant": id, "path.token": token_id, "query.message_id": message.id,
+        "path.mission": work["mission"], "path.package": work["package"],
     });
     let settings = format!("{}\n[parameters]\n{}", include_str!("schemathesis.toml"), toml::to_string(&known).unwrap());
     fs::write(hub.dir().join("schemathesis.toml"), settings).unwrap();

@@ -14,12 +14,14 @@ async fn create(admin: &Admin, path: &str, key: &str, body: &Value) -> Reply {
 #[tokio::test]
 async fn repeats_at_once_and_after_a_restart_get_the_first_answer() {
     let mut hub = Hub::start().await;
-    let invites = format!("/v1/rooms/{}/invites", hub.room(json!({})).await.id);
+    let room = hub.room(json!({})).await;
+    let [invites, missions] = ["invites", "missions"].map(|list| format!("/v1/rooms/{}/{list}", room.id));
     for (path, body, secret) in [
         ("/v1/rooms", json!({"name": "Standup"}), Some("owner_invite")),
         (&invites, json!({"uses": 2}), Some("link")),
         ("/v1/tokens", json!({"name": "billing", "scopes": ["read"]}), Some("token")),
         ("/v1/tenants", json!({"id": "acme"}), None),
+        (&missions, json!({"plan": {"objective": "Ship it"}}), None),
     ] {
         let before = listed(&hub.admin, path, "id").await.as_array().unwrap().len();
         let mut replies = join_all((0..5).map(|_| create(&hub.admin, path, path, &body))).await;

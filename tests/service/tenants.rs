@@ -61,7 +61,9 @@ async fn a_deleted_tenant_leaves_no_row_and_its_id_can_be_used_again() {
     let neighbour = Customer::new(&hub, "neighbour").await;
     let (rows_before, audit_before) = (lasting_rows(&hub).await, listed(&hub.admin, "/v1/audit", "path").await);
 
-    let Customer { admin, room, .. } = Customer::new(&hub, "acme").await;
+    let acme = Customer::new(&hub, "acme").await;
+    acme.add_work().await;
+    let Customer { admin, room, .. } = acme;
     let _agent = Agent::proven(&room).await;
     Member::new().op(&room, "join", json!({})).await.unwrap();
     room.owner.op(&room, "kick", json!({"did": Member::new().did, "ban": true})).await.unwrap();

@@ -29,12 +29,13 @@ async fn every_operation_needs_a_token_with_its_scope_and_no_other() {
 async fn only_the_messages_scope_shows_what_was_posted() {
     let hub = Hub::start().await;
     let (acme, mut showing) = (Customer::new(&hub, "acme").await, Vec::new());
+    acme.add_work().await;
     for operation in operations(&hub).await.iter().filter(|operation| operation.method == Method::GET) {
         if operation.call(&acme.admin, &acme).await.body.contains(POSTED) {
             showing.push(operation.scope());
         }
     }
-    assert!(showing.len() >= 2 && showing.iter().all(|scope| *scope == Some("messages")), "{showing:?}");
+    assert!(showing.len() >= 5 && showing.iter().all(|scope| *scope == Some("messages")), "{showing:?}");
 }
 
 #[tokio::test]
