@@ -113,6 +113,25 @@ CREATE TABLE sanctions (
     PRIMARY KEY (room, did)
 );
 
+-- Where a member-only room's MLS group stands.
+CREATE TABLE mls_groups (
+    room       BIGINT PRIMARY KEY,
+    founder    TEXT NOT NULL,
+    commit_seq BIGINT NOT NULL, -- the last commit
+    barrier    BIGINT NOT NULL, -- that or a later departure: what a sender must have read
+    departed   TEXT NOT NULL -- a JSON list: the members who have gone since that commit
+);
+
+-- What lets someone enter such a group: `snapshot`, `offer <did>` and `welcome <did>`. None of it holds a usable key.
+CREATE TABLE mls_files (
+    room       BIGINT NOT NULL,
+    name       TEXT NOT NULL,
+    commit_seq BIGINT NOT NULL, -- the commit that it came with
+    size       BIGINT NOT NULL,
+    data       BYTEA NOT NULL,
+    PRIMARY KEY (room, name)
+);
+
 -- A route outlasts its membership until the removal has been pushed.
 CREATE TABLE routes (
     room         BIGINT NOT NULL,

@@ -76,5 +76,5 @@ pub(crate) fn sender(did: Did, message_id: u64) -> Sender {
 pub(crate) fn post(from: Did) -> Action {
     let (message_id, context_id, timestamp, text, sig, meta, keystate) = Default::default();
     let draft = Draft::from(&Post { from, message_id, context_id, timestamp, text, sig, meta, keystate });
-    Action::Post(Ok(NewPost { draft, auto: false, turn: None, delegated_until: None }))
+    Action::Post(Ok(NewPost { draft, auto: false, turn: None, delegated_until: None, sealed_after: None }))
 }

@@ -157,6 +157,14 @@ fn each_tool_reads_each_log_whole() {
 }
 
 #[test]
+fn a_member_only_post_is_as_large_in_any_room_and_a_snapshot_is_not() {
+    let report = report("member-only --sizes 8,2 --samples 2");
+    let growth = |figure| median(&report, 1, figure) / median(&report, 0, figure);
+    assert!(growth("post_entry_bytes") < 1.05 && growth("snapshot_kb") > 2.0, "{report:#}");
+    assert!(median(&report, 1, "removal_ms") > 0.0 && median(&report, 1, "join_read_ms") > 0.0, "{report:#}");
+}
+
+#[test]
 fn a_running_hub_is_left_without_our_rooms() {
     let hub = RunningHub::start();
     assert_delivered(&report(&format!("run {SMALL} {}", hub.flags(TOKEN))), 0, 4.0);

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 
 use actix_web::{HttpResponse, delete, get, patch, post, web};
 use roomhub_protocol::Did;
+use roomhub_protocol::room::mls;
 use roomhub_protocol::room::op::Op;
 use roomhub_protocol::room::outcome::{List, Logged};
 use roomhub_protocol::room::policy::{Admission, Confidentiality, History, Lifetime, Policy, Preset, Visibility};
@@ -137,11 +138,16 @@ async fn create_room(call: Call, payload: web::Payload) -> Reply {
         retention_seconds: Some(asked.retention_seconds),
         ..Changes::default()
     };
-    let history = asked.history.unwrap_or(preset.history());
+    let (usual_history, fragment) = match policy.confidentiality {
+        Confidentiality::HubTrusted => (preset.history(), String::new()),
+        // The link itself then holds the hub to it.
+        Confidentiality::MemberOnly => (History::Joined, format!("#{}", mls::FRAGMENT)),
+    };
+    let history = asked.history.unwrap_or(usual_history);
     let origin = &call.supervisor.origin;
     idempotency::create(&call, &sent, Some(tenant.clone()), async |seed, is_retry| {
         let new = NewRoom { seed, tenant, policy, history, settings, owner: asked.owner };
-        let owner_invite = new.owner_invite().map(|code| invite::link(origin, &code));
+        let owner_invite = new.owner_invite().map(|code| invite::link(origin, &code) + &fragment);
         let earlier = if is_retry { call.store().room(new.identity().did()).await? } else { None };
         let room = match earlier {
             Some((room, _)) => room,

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use roomhub_client::RoomAddress;
+use roomhub_client::{MemberOnly, RoomAddress};
 use roomhub_protocol::Did;
 use roomhub_protocol::keys::DidError;
 use roomhub_protocol::keys::sealed::EncPub;
@@ -20,7 +20,8 @@ use strum::VariantNames;
 /// A room as a person names it.
 #[derive(Debug, Clone)]
 pub(super) enum RoomRef {
-    Url(RoomAddress),
+    /// With what its fragment says.
+    Url(RoomAddress, Option<MemberOnly>),
     Id(Did),
     Name(RoomName),
 }
@@ -35,7 +36,9 @@ impl FromStr for RoomRef {
         let text = text.trim();
         if text.contains("://") {
             let problem = "this is not a room's URL; an invite link is for `roomhub join`";
-            return text.parse().map(Self::Url).map_err(|_| problem);
+            let member_only =
+                MemberOnly::in_link(text).map_err(|_| "the link is cut short after its #; copy all of it")?;
+            return text.parse().map(|address| Self::Url(address, member_only)).map_err(|_| problem);
         }
         Ok(text
             .parse()
@@ -47,7 +50,7 @@ impl FromStr for RoomRef {
 impl fmt::Display for RoomRef {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Url(address) => address.fmt(formatter),
+            Self::Url(address, _) => address.fmt(formatter),
             Self::Id(did) => formatter.pad(did.room_id()),
             Self::Name(RoomName(name)) => formatter.pad(name),
         }

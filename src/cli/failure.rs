@@ -68,6 +68,7 @@ fn kind_of(error: &anyhow::Error) -> Kind {
         Some(Error::BadAddress(_)) => Kind::Usage,
         Some(passing) if passing.retry_after().is_some() => Kind::Unavailable,
         Some(Error::Refused(_) | Error::InviteGone | Error::NoSuchRoom(_) | Error::ClockOff { .. }) => Kind::Refused,
+        Some(Error::NotAdmitted) => Kind::Refused,
         Some(_) => Kind::Failed,
         None if error.is::<NameError>() => Kind::Usage,
         None if error.is::<NotAllReached>() => Kind::NotAllReached,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use roomhub_client::{Cursor, Group, RoomAddress};
+use roomhub_client::{Cursor, Group, MemberOnly, RoomAddress};
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::{Did, Identity, json};
 use serde::de::DeserializeOwned;
@@ -45,6 +45,9 @@ pub(super) struct JoinedRoom {
     /// As it was when joining, so that no room can take over another's name by renaming itself.
     pub(super) name: String,
     pub(super) url: RoomAddress,
+    /// Kept apart from the room's keys, so that losing those does not let the hub ask for plaintext.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) member_only: Option<MemberOnly>,
 }
 
 /// One identity's directory.
@@ -79,6 +82,11 @@ impl Home {
         Ok(Identity::from_seed(seed))
     }
 
+    /// Where the client library keeps the keys of member-only rooms, under locks of its own.
+    pub(super) fn secrets(&self) -> PathBuf {
+        self.dir.join("member-only")
+    }
+
     /// The joined rooms, by name.
     pub(super) fn rooms(&self) -> Result<Vec<JoinedRoom>> {
         let mut rooms: Vec<JoinedRoom> = self.load_all("rooms")?;
@@ -93,7 +101,7 @@ impl Home {
     /// Where the room that a command names is.
     pub(super) fn find(&self, room: &RoomRef) -> Result<RoomAddress> {
         let joined = match room {
-            RoomRef::Url(address) => return Ok(address.clone()),
+            RoomRef::Url(address, _) => return Ok(address.clone()),
             RoomRef::Id(did) => self.room(*did)?,
             RoomRef::Name(name) => name.pick(self.rooms()?, |room| (&room.name, room.url.did))?,
         };

@@ -17,7 +17,7 @@ use super::home::{Home, JoinedRoom, Persona};
 use super::log::{Range, Reader};
 use super::moderation::{self, Moderated as _, log};
 use super::output::{Output, Screen};
-use super::{Options, chat, group, render};
+use super::{Options, chat, group, member_only, render};
 
 #[derive(Subcommand)]
 pub(super) enum Verb {
@@ -54,9 +54,11 @@ pub(super) enum Verb {
         /// Only rooms that match this
         search: Option<String>,
     },
+    /// Show who founded a member-only room's group, and the fingerprint that all its members share
+    Keys(InRoom),
     /// Leave a room
     Leave(InRoom),
-    /// Drop a room and its cursor from this identity's list, without telling the hub
+    /// Drop a room, its cursor and any keys from this identity's list, without telling the hub
     Forget(InRoom),
     /// Change how you appear in a room
     Profile(ProfileArgs),
@@ -137,9 +139,12 @@ pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result
             output.list(&me.home.rooms()?, ["URL", "NAME"], |room| [room.url.to_string(), room.name.clone()])
         }
         Verb::Discover { hub, search } => me.discover(&hub, search.as_deref()).await,
+        Verb::Keys(within) => member_only::show_keys(&me.room(&within.room)?, output).await,
         Verb::Leave(within) => me.leave(&within.room).await,
         Verb::Forget(within) => {
-            me.home.forget(me.home.find(&within.room)?.did)?;
+            let room = me.room(&within.room)?;
+            room.forget_keys().await?;
+            me.home.forget(room.address().did)?;
             output.show(&json!({}), ["Forgotten."])
         }
         Verb::Profile(args) => me.profile(args).await,
@@ -163,13 +168,22 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn client(&self) -> Result<Client> {
-        Ok(Client::with_timing(self.home.identity()?, self.options.timing()))
+        let client =
+            Client::with_timing(self.home.identity()?, self.options.timing()).keeping_keys_in(self.home.secrets());
+        // A damaged list is reported by the commands that need it.
+        for room in self.home.rooms().unwrap_or_default() {
+            client.remember(room.url.did, room.member_only);
+        }
+        Ok(client)
     }
 
     /// The room is found first, so that a mistyped `--as` makes no key.
     pub(super) fn room(&self, room: &RoomRef) -> Result<Room> {
-        let address = self.home.find(room)?;
-        Ok(self.client()?.room(address)?)
+        let (address, client) = (self.home.find(room)?, self.client()?);
+        if let RoomRef::Url(_, member_only @ Some(_)) = room {
+            client.remember(address.did, *member_only);
+        }
+        Ok(client.room(address)?)
     }
 
     /// What to be called when nothing else is said: the persona's name.
@@ -192,8 +206,8 @@ impl<'a> Member<'a> {
         let name = name.or_else(|| self.default_name());
         let client = self.client()?;
         let door = client.look_up(link).await?;
-        let joined = client.room(door.address.clone())?.join(Join { invite: door.invite, name, route }).await?;
-        let room = JoinedRoom { name: door.name, url: door.address };
+        let (room, joined) = client.enter(&door, Join { invite: None, name, route }).await?;
+        let room = JoinedRoom { name: door.name, url: door.address, member_only: room.member_only() };
         self.home.remember(&room)?;
         Ok((room, joined))
     }
@@ -205,6 +219,7 @@ impl<'a> Member<'a> {
             Joined::Joined { role, .. } => format!("Joined {} as {role}.", room.name),
             Joined::Pending => format!("Asked to join {}. One of its admins has yet to approve.", room.name),
         };
+        let sentence = sentence + &room.member_only.map(member_only::assurance).unwrap_or_default();
         let mut outcome = json::value(&joined);
         outcome["room"] = json::value(&room);
         self.output.show(&outcome, [sentence])?;
@@ -218,7 +233,7 @@ impl<'a> Member<'a> {
         let room = self.room(named)?;
         let post = typed.for_room(&room, self.output).await?;
         let posted = room.post(&post).await?;
-        if matches!(named, RoomRef::Url(_)) {
+        if matches!(named, RoomRef::Url(..)) {
             // The post is stored, so nothing may now make the command look failed.
             if let Err(error) = self.adopt(&room).await {
                 self.output.hint(format_args!("The room could not be added to your list: {error:#}"));
@@ -234,7 +249,7 @@ impl<'a> Member<'a> {
             return Ok(());
         }
         let door = self.client()?.look_up(&room.address().to_string()).await?;
-        self.home.remember(&JoinedRoom { name: door.name, url: door.address })
+        self.home.remember(&JoinedRoom { name: door.name, url: door.address, member_only: room.member_only() })
     }
 
     async fn discover(&self, hub: &Origin, search: Option<&str>) -> Result<()> {
@@ -271,9 +286,15 @@ impl<'a> Member<'a> {
 
     async fn configure(&self, args: &Configure) -> Result<()> {
         let (changes, room) = (args.changes()?, self.room(&args.room)?);
+        // The list is rewritten below, and must not come to say that a member-only room is an ordinary one.
+        room.is_member_only().await?;
         let configured = room.configure(changes.clone()).await?;
         if let Some(name) = changes.name {
-            self.home.remember(&JoinedRoom { name: name.to_string(), url: room.address().clone() })?;
+            self.home.remember(&JoinedRoom {
+                name: name.to_string(),
+                url: room.address().clone(),
+                member_only: room.member_only(),
+            })?;
         }
         self.output.show(&configured, [format!("Configured (entry {}).", configured.seq)])
     }

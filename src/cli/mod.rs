@@ -12,6 +12,7 @@ mod home;
 mod log;
 mod mcp;
 mod member;
+mod member_only;
 mod moderation;
 mod output;
 mod render;
@@ -146,7 +147,9 @@ mod tests {
     fn every_operation_has_a_verb() {
         let cli = Cli::command();
         // `route` without a route shows the status.
-        for kind in OpKind::VARIANTS.iter().filter(|kind| **kind != OpKind::RouteStatus) {
+        // The client library performs the `mls.` ones by itself.
+        let is_a_users = |kind: &&OpKind| **kind != OpKind::RouteStatus && !kind.to_string().starts_with("mls.");
+        for kind in OpKind::VARIANTS.iter().filter(is_a_users) {
             assert!(cli.find_subcommand(kind.to_string()).is_some(), "{kind}");
         }
     }

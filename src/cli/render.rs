@@ -81,6 +81,15 @@ impl Transcript {
                 vec![format!("{start} * {}", self.sentence(event))]
             }
             Content::Erased => vec![format!("{start} * a post was erased here")],
+            Content::Unreadable { from } => {
+                vec![format!("{start} * a post by {} that your keys do not open", self.who(*from))]
+            }
+            Content::Keys { added, removed, .. } => {
+                let added = added.iter().map(|did| format!("{start} * {} can read from here on", self.who(*did)));
+                added
+                    .chain(removed.iter().map(|did| format!("{start} * {} can read no further", self.who(*did))))
+                    .collect()
+            }
         }
     }
 
@@ -137,6 +146,7 @@ impl Transcript {
             }
             Event::Redacted { did, by, target, .. } => did_to(by, &format!("erased #{target} by"), did),
             Event::Configured { by, changes } => format!("{} set {}", self.actor(*by), json::text(changes)),
+            Event::Commit { by, .. } => format!("{} sent a change of keys that does not apply to you", self.who(*by)),
             Event::Suspended { by } => format!("{} suspended the room", self.actor(*by)),
             Event::Resumed { by } => format!("{} resumed the room", self.actor(*by)),
             Event::Closed { by: Some(by) } => format!("{} closed the room", self.actor(*by)),

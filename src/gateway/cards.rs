@@ -103,7 +103,9 @@ pub(super) async fn invite(gateway: web::Data<Gateway>, request: HttpRequest) ->
         &request,
         found,
         |(room, ..)| pages::invite(room, origin, &code),
-        |(room, identity, expires_at)| InviteCard::sign(identity, origin, &room.name, &code, *expires_at),
+        |(room, identity, expires_at)| {
+            InviteCard::sign(identity, origin, &room.name, &code, *expires_at, room.policy.confidentiality)
+        },
     )?;
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)

@@ -9,6 +9,7 @@ use roomhub_protocol::message::rpc::{self, CLAIM, Request};
 use roomhub_protocol::message::{Envelope, Incoming, Limits};
 use roomhub_protocol::room::entry::{Draft, Post};
 use roomhub_protocol::room::group;
+use roomhub_protocol::room::mls::Sealed;
 use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind};
 use roomhub_protocol::work::deal::Deal;
 use roomhub_protocol::work::flow::NewTurn;
@@ -166,7 +167,8 @@ fn new_post(incoming: &Incoming, envelope: &Envelope, delegation: Option<&KeySta
         keystate: delegation.map(|state| state.record().to_owned()),
     };
     let delegated_until = delegation.and_then(KeyState::not_after);
-    Ok(NewPost { draft: Draft::from(&post), auto: post.meta.is_auto(), turn, delegated_until })
+    let sealed_after = Sealed::of_post(&post.text, &post.meta).map(|sealed| sealed.seen.seq);
+    Ok(NewPost { draft: Draft::from(&post), auto: post.meta.is_auto(), turn, delegated_until, sealed_after })
 }
 
 /// The `join` that a claim's params stand for. muretai's clients send an empty string for what they do not have.

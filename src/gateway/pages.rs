@@ -37,7 +37,11 @@ pub(super) fn room(room: &Room, origin: &str) -> HttpResponse {
 }
 
 pub(super) fn invite(room: &Room, origin: &str, code: &str) -> HttpResponse {
-    let link = room::invite::link(origin, code);
+    let link = match room.policy.confidentiality {
+        Confidentiality::HubTrusted => room::invite::link(origin, code),
+        // The hub does not know the link's fragment, and without that it admits no reader.
+        Confidentiality::MemberOnly => "<the whole link>".into(),
+    };
     let way_in = command("Opening this page spent nothing. To join from a terminal:", &link);
     door(room, Door { lead: "You are invited to", invite: Some(code), action: Some("Join"), way_in })
 }
@@ -72,7 +76,8 @@ fn door(room: &Room, Door { lead, invite, action, way_in }: Door) -> HttpRespons
             } @else {
                 p #notice {
                     "This room is member-only, so it cannot be joined from a browser: "
-                    "a page that comes from the hub can keep nothing secret from the hub."
+                    "a page that comes from the hub can keep nothing secret from the hub. "
+                    "Give the whole link, with all that follows its #, to the command below."
                 }
             }
             (about(room))
@@ -131,7 +136,7 @@ fn about(room: &Room) -> Markup {
             policy.confidentiality.to_string(),
             match policy.confidentiality {
                 Confidentiality::HubTrusted => "the hub's operator can read it",
-                Confidentiality::MemberOnly => "plaintext is refused",
+                Confidentiality::MemberOnly => "posts are encrypted, and only members can read them",
             },
         ),
         (

@@ -102,7 +102,7 @@ impl Tally {
                 self.unbound_meta += u64::from(!meta_bound && !post.meta.is_empty());
             }
             Content::Erased => self.erased += 1,
-            Content::Event(_) => {}
+            Content::Event(_) | Content::Unreadable { .. } | Content::Keys { .. } => {}
         }
     }
 }

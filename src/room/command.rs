@@ -2,6 +2,7 @@
 
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::entry::{Body, Draft, Entry};
+
 use roomhub_protocol::room::op::{InvalidOp, Join, NewInvite, Op, OpKind, Paging};
 use roomhub_protocol::room::outcome::{List, MemberInfo};
 use roomhub_protocol::room::page::Hash;
@@ -14,7 +15,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::delivery::Seat;
-use crate::store::{Receipt, RoomKey, Timed, Tip};
+use crate::store::{FileName, Receipt, RoomKey, Timed, Tip};
 
 #[derive(Debug)]
 pub(crate) enum Command {
@@ -77,6 +78,8 @@ pub(crate) struct NewPost {
     pub turn: Option<Box<NewTurn>>,
     /// The last second in which the key that signed it may speak for its author.
     pub delegated_until: Option<i64>,
+    /// How far its author had read, if it is a member-only room's ciphertext.
+    pub sealed_after: Option<u64>,
 }
 
 #[derive(Debug, Clone)]
@@ -109,6 +112,12 @@ pub(crate) enum Answer {
     Invited {
         id: String,
         code: String,
+    },
+    /// Leave to read a part of a file, which also happens outside the room.
+    MlsPart {
+        room: RoomKey,
+        name: FileName,
+        offset: u32,
     },
     /// With the number of the last entry.
     Standings(List<Standing>, u64),
@@ -146,6 +155,7 @@ impl Command {
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Signed(_, Action::Post(Ok(post))) => 512 + 2 * post.draft.size(),
+
             Self::Subscribe { .. } => 256,
             // It may carry a text's worth of payloads.
             Self::Signed(_, Action::Op { op, .. }) if OpKind::from(&**op).carries_payloads() => 128 << 10,

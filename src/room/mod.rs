@@ -13,6 +13,7 @@ mod model;
 mod replay;
 mod rules;
 mod state;
+mod uploads;
 
 pub(crate) use actor::{Exit, Job, Retire, RoomActor, Services, Shutdown};
 pub(crate) use command::{Action, Answer, Command, Lookup, MemberPatch, NewPost, Sender, Standing, StoredPost};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use roomhub_protocol::room::entry::{By, Draft, Event};
+use roomhub_protocol::room::mls::Status;
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::work::flow::{Flow, Turn};
 use roomhub_protocol::work::mission::Step;
@@ -13,6 +14,7 @@ use super::Limits;
 use super::desk::Desk;
 use super::limits::Paces;
 use super::replay::Replay;
+use super::uploads::Uploads;
 use crate::store::*;
 use crate::tenants::{Account, Holdings};
 
@@ -30,6 +32,8 @@ pub(crate) struct State {
     pub(super) routes: HashMap<Did, (Arc<Routing>, Progress)>,
     /// Redacted since the room woke. A command may have read such a post from the store just before.
     pub(super) redacted: HashSet<u64>,
+    pub(super) mls: Status,
+    pub(super) uploads: Uploads,
     pub(super) replay: Replay,
     pub(super) desk: Desk,
     pub(super) paces: Paces,
@@ -51,7 +55,8 @@ pub(super) struct Effects {
 
 impl State {
     pub(crate) fn new(snapshot: Snapshot, hub_limits: Limits, account: Arc<Account>) -> Self {
-        let Snapshot { identity, room, tip, members, requests, invites, sanctions, routes, mut accepted } = snapshot;
+        let Snapshot { identity, room, tip, members, requests, invites, sanctions, routes, mls, mut accepted } =
+            snapshot;
         let mut replay = Replay::default();
         accepted.sort_by_key(|accepted| accepted.at);
         accepted.into_iter().for_each(|accepted| replay.remember(accepted));
@@ -69,6 +74,8 @@ impl State {
             sanctions: sanctions.into_iter().collect(),
             routes: routes.into_iter().map(|routing| (routing.did, tracked(routing))).collect(),
             redacted: HashSet::new(),
+            mls,
+            uploads: Uploads::default(),
             replay,
             paces: Paces::default(),
             hub_limits,
@@ -130,6 +137,8 @@ impl State {
             }
             Change::RemoveRoute(did) => drop(self.routes.remove(did)),
             Change::Redact { seq, .. } => drop(self.redacted.insert(*seq)),
+            Change::SaveMlsStatus(status) => self.mls = status.clone(),
+            Change::PutMlsFile(_) | Change::RemoveMlsFiles(_) => {}
             Change::Prune { through, bytes, .. } => {
                 self.edit_room(|room| (room.first_seq, room.pruned_bytes) = (through + 1, *bytes))
             }
@@ -234,6 +243,7 @@ impl State {
     pub(super) fn forget_old(&mut self, now: u64) {
         self.replay.forget_old(now);
         self.paces.forget_rested(now);
+        self.uploads.forget_old(now);
         self.invites.retain(|_, invite| invite.info.expires_at > now / 1000);
         self.sanctions.retain(|_, sanction| sanction.is_in_force(now));
     }
@@ -251,7 +261,8 @@ impl Effects {
             Change::PutMemory(_, remembered) => remembered.value.as_str().len(),
             _ => 0,
         });
-        let words = self.events.iter().filter(|event| has_words(event)).map(|event| Draft::from(event).size());
+        let is_counted = |event: &&Event| has_words(event) || matches!(event, Event::Commit { .. });
+        let words = self.events.iter().filter(is_counted).map(|event| Draft::from(event).size());
         let joins = self.events.iter().filter(|event| matches!(event, Event::Joined { .. })).count();
         Holdings::of(0, joins as u64, remembered.chain(words).sum::<usize>() as u64)
     }

@@ -5,9 +5,11 @@ use super::sql::{Sql, sql};
 use super::{RoomKey, Store, StoreError};
 
 /// Every table that holds a room's rows, with the column that follows `room` in its primary key.
-const TABLES: [(&str, &str); 12] = [
+const TABLES: [(&str, &str); 14] = [
     ("entries", "seq"),
     ("members", "did"),
+    ("mls_groups", "commit_seq"),
+    ("mls_files", "name"),
     ("requests", "did"),
     ("invites", "id"),
     ("sanctions", "did"),

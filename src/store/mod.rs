@@ -15,6 +15,7 @@ mod keystates;
 mod members;
 mod memory;
 mod missions;
+mod mls;
 mod open;
 mod receipts;
 mod records;
@@ -36,9 +37,11 @@ pub(crate) use idempotency::{Attempt, AttemptKey};
 pub(crate) use invites::Invite;
 pub(crate) use members::{Member, Request, Roster, Sanction};
 pub(crate) use missions::MissionWrite;
+pub(crate) use mls::{FileName, MlsFile};
 pub(crate) use open::{Address, Location, SqliteFile};
 pub(crate) use receipts::{Accepted, Outcome, Receipt};
 pub(crate) use records::{Record, RecordKey, Timed};
+use roomhub_protocol::room::mls::Status;
 use roomhub_protocol::{Did, Identity, Reason, Refusal};
 pub(crate) use rooms::{Listing, Room, RoomKey, RoomLimits};
 pub(crate) use routes::{Health, Progress, Routing};
@@ -109,6 +112,7 @@ pub(crate) struct Snapshot {
     pub invites: Vec<Invite>,
     pub sanctions: Vec<(Did, Sanction)>,
     pub routes: Vec<Arc<Routing>>,
+    pub mls: Status,
     pub accepted: Vec<Accepted>,
 }
 
@@ -123,6 +127,7 @@ impl Store {
             let Some((room, identity)) = rooms::find(db, master_key, did).await? else { return Ok(None) };
             Ok(Some(Snapshot {
                 identity: Arc::new(identity),
+                mls: mls::status(db, &room).await?,
                 room,
                 tip,
                 members: members::members(db, key).await?,

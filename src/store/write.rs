@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use roomhub_protocol::keys::keystate::KeyState;
+use roomhub_protocol::room::mls::Status;
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::work::Key;
@@ -42,6 +43,10 @@ pub(crate) enum Change {
     RemoveRoute(Did),
     SaveHealth(Did, Health),
     SaveCursors(Vec<(Did, u64)>),
+    SaveMlsStatus(Status),
+    PutMlsFile(MlsFile),
+    /// Removes a member's key package and welcome.
+    RemoveMlsFiles(Did),
     Remember(Accepted),
     /// With the turn that it has just had, unless time changed it.
     PutFlow(Arc<Flow>, Option<Box<Turn>>),
@@ -101,6 +106,9 @@ impl RoomWrite {
             Change::RemoveRoute(did) => vec![routes::remove(room, *did)],
             Change::SaveHealth(did, health) => vec![routes::save_health(room, *did, health)],
             Change::SaveCursors(cursors) => routes::save_cursors(room, cursors),
+            Change::SaveMlsStatus(status) => vec![mls::save_status(room, status)],
+            Change::PutMlsFile(file) => vec![mls::put(room, file)],
+            Change::RemoveMlsFiles(did) => vec![mls::remove_files_of(room, *did)],
             Change::Remember(accepted) => vec![receipts::put(room, accepted)],
             Change::PutFlow(flow, turn) => {
                 let turn = turn.as_ref().map(|turn| flows::add_turn(room, flow, turn));

@@ -81,6 +81,9 @@ impl Supervisor {
             match answer.await? {
                 Answer::Outcome(outcome) => Ok(outcome),
                 Answer::Standings(..) => Err(unavailable()),
+                Answer::MlsPart { room, name, offset } => {
+                    Ok(json::raw(&Box::pin(supervisor.services.store.mls_part(room, name, offset)).await?))
+                }
                 Answer::Invited { id, code } => {
                     Ok(json::raw(&Invited { id, link: Some(invite::link(&supervisor.origin, &code)) }))
                 }

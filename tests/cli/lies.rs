@@ -6,7 +6,7 @@ use roomhub_protocol::message::session;
 use roomhub_protocol::room::entry::{By, Draft, Event, PostError};
 use roomhub_protocol::room::invite::{self, InviteCard};
 use roomhub_protocol::room::page::{Hash, Head, Page, PageError, Slot};
-use roomhub_protocol::room::policy::Role;
+use roomhub_protocol::room::policy::{Confidentiality, Role};
 use roomhub_protocol::room::{self, card};
 use roomhub_protocol::{Identity, Reason, Refusal};
 use serde_json::{Value, json};
@@ -14,7 +14,6 @@ use tokio::join;
 
 use crate::mock::{MockRoom, PATIENT, PROBING, accept, refuse};
 use crate::support::{merged, now, within_deadline};
-use crate::terminal::Terminal;
 
 #[track_caller]
 fn breach<T: std::fmt::Debug>(result: Result<T, Error>) -> Breach {
@@ -101,7 +100,8 @@ async fn a_reader_who_stopped_inside_a_page_holds_the_hub_to_its_head() {
 
 #[tokio::test]
 async fn the_command_line_shows_both_heads_of_a_rollback() {
-    let (terminal, mut mock) = (Terminal::new(), MockRoom::new());
+    let mut mock = MockRoom::new();
+    let terminal = mock.terminal();
     let (log, url) = (mock.log(&["one", "two"]), mock.url());
     let (seen, left) = (mock.page(&log, 0), mock.page(&log[..1], 0));
     let read = ["read", &url, "--json", "--limit", "2"];
@@ -211,7 +211,8 @@ async fn only_the_rooms_own_card_for_this_link_is_believed() {
     let (own_url, other_url) = (room::url(&origin, key.did()), room::url(&origin, other.did()));
 
     let link = invite::link(&origin, "code");
-    let invite_card = |code| InviteCard::sign(&key, &origin, "workshop", code, now() as u64 + 600);
+    let invite_card =
+        |code| InviteCard::sign(&key, &origin, "workshop", code, now() as u64 + 600, Confidentiality::HubTrusted);
     assert_eq!(look_up(&link, invite_card("code")).await.unwrap().address.did, key.did());
     let mut elsewhere = merged(invite_card("code"), &json!({"url": other_url}));
     elsewhere.as_object_mut().unwrap().remove("sig");

@@ -45,7 +45,8 @@ async fn a_hub_that_is_down_is_named() {
 
 #[tokio::test]
 async fn a_clock_that_is_off_is_measured() {
-    let (terminal, mut mock) = (Terminal::new(), MockRoom::new());
+    let mut mock = MockRoom::new();
+    let terminal = mock.terminal();
     let (url, now) = (mock.url(), SystemTime::now());
     let cases = [
         (now - Duration::from_secs(3 * 3600), "is about 3 hours ahead of that of"),
@@ -64,7 +65,8 @@ async fn a_clock_that_is_off_is_measured() {
 
 #[tokio::test]
 async fn a_script_learns_which_post_may_have_arrived() {
-    let (terminal, mut mock) = (Terminal::new(), MockRoom::new());
+    let mut mock = MockRoom::new();
+    let terminal = mock.terminal();
     let sending = terminal.start(&["send", &mock.url(), "hello", "--json", "--retry-seconds", "0"]);
     let lost = message_of(&mock.next().await);
     let ran = Ran::of(sending).await;
@@ -112,7 +114,8 @@ async fn an_exposed_or_damaged_key_is_neither_used_nor_replaced() {
 
 #[tokio::test]
 async fn a_hubs_detail_stays_one_harmless_line() {
-    let (terminal, mut mock) = (Terminal::new(), MockRoom::new());
+    let mut mock = MockRoom::new();
+    let terminal = mock.terminal();
     let sending = terminal.start(&["send", &mock.url(), "hello"]);
     refuse(mock.next().await, Refusal::new(Reason::Forbidden, "no\u{1b}[2J\nway")).await;
     assert_eq!(Ran::of(sending).await.stderr, "the room refused: no\\u001b[2J\\u000away (forbidden)\n");

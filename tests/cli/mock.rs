@@ -1,5 +1,6 @@
 //! A hub that holds a room's real key, and says whatever a test tells it to.
 
+use std::fs;
 use std::time::Duration;
 
 use futures_util::{SinkExt as _, StreamExt as _};
@@ -21,6 +22,7 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use crate::support::{DEADLINE, Endpoint, Push, now, within_deadline};
+use crate::terminal::Terminal;
 
 /// Timing that only a fault can exhaust.
 pub(crate) const PATIENT: Timing = Timing { retry_for: DEADLINE, answer_within: DEADLINE, ping_after: DEADLINE };
@@ -44,6 +46,15 @@ impl MockRoom {
     /// A new identity's handle on the room.
     pub(crate) fn member(&self, timing: Timing) -> Room {
         Client::with_timing(Identity::generate(), timing).room(self.url().parse().unwrap()).unwrap()
+    }
+
+    /// A terminal that has the room in its list, and so does not ask for its card.
+    pub(crate) fn terminal(&self) -> Terminal {
+        let terminal = Terminal::new();
+        let (rooms, listed) = (terminal.state().join("rooms"), json!({"name": "mock", "url": self.url()}));
+        fs::create_dir_all(&rooms).unwrap();
+        fs::write(rooms.join(format!("{}.json", self.key.room_id())), listed.to_string()).unwrap();
+        terminal
     }
 
     pub(crate) async fn next(&mut self) -> Push {

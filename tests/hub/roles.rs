@@ -78,7 +78,9 @@ impl Stage {
 
 #[test]
 fn the_table_has_every_operation() {
-    for name in <roomhub_protocol::room::op::OpKind as strum::VariantNames>::VARIANTS {
+    // Those of member-only rooms are tested with such rooms.
+    let names = <roomhub_protocol::room::op::OpKind as strum::VariantNames>::VARIANTS;
+    for name in names.iter().filter(|name| !name.starts_with("mls.")) {
         assert!(operations().iter().any(|(op, ..)| op == name), "{name}");
     }
 }

@@ -30,7 +30,7 @@ fn code(reason: &str) -> i64 {
         "too_large" => -32005,
         "not_a_member" => -32048,
         "forbidden" | "banned" | "muted" | "last_owner" | "closed" | "invite_invalid" | "room_full" => -32070,
-        "suspended" | "quota_exceeded" | "conflict" | "limit_reached" | "cycle" => -32070,
+        "suspended" | "quota_exceeded" | "conflict" | "limit_reached" | "cycle" | "stale_epoch" => -32070,
         _ => panic!("no such reason: {reason}"),
     }
 }

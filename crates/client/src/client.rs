@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::http::Http;
+use crate::secret::Secrets;
 use crate::{Error, Origin, Room, RoomAddress, Timing, retry};
 
 /// Acts as one identity. Clones share their connections.
@@ -22,6 +23,7 @@ use crate::{Error, Origin, Room, RoomAddress, Timing, retry};
 pub struct Client {
     pub(crate) identity: Arc<Identity>,
     pub(crate) timing: Timing,
+    pub(crate) secrets: Arc<Secrets>,
     /// One for each kind of origin that has been dialled.
     pools: Arc<Mutex<Vec<Http>>>,
 }
@@ -48,7 +50,7 @@ impl Client {
 
     /// A client with other patience.
     pub fn with_timing(identity: Identity, timing: Timing) -> Self {
-        Self { identity: Arc::new(identity), timing, pools: Arc::default() }
+        Self { identity: Arc::new(identity), timing, secrets: Arc::default(), pools: Arc::default() }
     }
 
     /// Who the client is.
@@ -63,10 +65,7 @@ impl Client {
 
     /// Joins by an invite link or a room's URL, or asks to. The link's invite replaces any in `join`.
     pub async fn join(&self, link: &str, join: Join) -> Result<(Room, Joined), Error> {
-        let door = self.look_up(link).await?;
-        let room = self.room(door.address)?;
-        let joined = room.join(Join { invite: door.invite.or(join.invite), ..join }).await?;
-        Ok((room, joined))
+        self.enter(&self.look_up(link).await?, join).await
     }
 
     /// The public rooms of `hub`, newest first; with `search`, those that match it.

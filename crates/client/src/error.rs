@@ -90,6 +90,21 @@ pub enum Error {
     /// The room said no, and nothing changed.
     #[error("the room refused: {} ({})", .0.detail, .0.reason)]
     Refused(Refusal),
+    /// The hub lists the member in a member-only room, whose group has not let them in.
+    #[error(
+        "the room is member-only, and its group has not let you in; ask one of its admins to approve you, or for an \
+         invite link of their own"
+    )]
+    NotAdmitted,
+    /// The member's key has entered a member-only room from another directory, and a key has one place there.
+    #[error("this key has entered the room from another machine or directory; join by the room's URL to take it back")]
+    Displaced,
+    /// The client has no directory for the keys of a member-only room.
+    #[error("the room is member-only; give the client a directory for its keys with `keeping_keys_in`")]
+    NowhereForKeys,
+    /// A member-only room's keys cannot be read or written.
+    #[error("cannot keep the room's keys ({0})")]
+    Keys(String),
     /// The entries after the cursor are past the room's retention.
     #[error("the entries before number {first_seq} have been pruned; go on from there")]
     Pruned {
@@ -115,6 +130,11 @@ pub enum Breach {
     /// An invite card or agent card is forged, or is another room's.
     #[error("the card is not the signed card of the room or invite that the link names")]
     Card,
+    /// What the hub offers as a member-only room's group is not the group that the link or earlier reading pins.
+    #[error(
+        "the room's group is not the expected one ({0}), unless a faulty commit is the cause and the next post mends it"
+    )]
+    Group(String),
     /// A reply is forged, or answers another request.
     #[error("the answer is not the room's signed reply to this request")]
     Reply,
@@ -157,6 +177,7 @@ impl Error {
         match self {
             Self::Refused(refusal) => Some(refusal.reason),
             Self::ClockOff { .. } => Some(Reason::Stale),
+            Self::NotAdmitted => Some(Reason::NotAMember),
             _ => None,
         }
     }

@@ -96,6 +96,10 @@ impl Follower {
             let step = match std::mem::replace(&mut self.state, State::Over) {
                 State::Over => return None,
                 State::Starting => {
+                    // A member-only room's follower needs its keys before the first post, not after it.
+                    if let Err(error) = self.room.reveal(Vec::new()).await {
+                        return Some(Err(error));
+                    }
                     let subscription = retry::persist(self.room.client.timing, || subscribe(&self.room, &self.cursor));
                     return Some(subscription.await.map(|subscription| self.connected(subscription)));
                 }
@@ -135,7 +139,7 @@ impl Follower {
         let cursor = self.cursor.get_or_insert_default();
         match next {
             News::Page(page) => {
-                let entries = cursor.accept(page, Some(self.room.me()))?;
+                let entries = self.room.reveal(cursor.accept(page, Some(self.room.me()))?).await?;
                 entries.iter().for_each(|entry| cursor.advance(entry));
                 self.ready.extend(entries);
             }

@@ -52,7 +52,7 @@ impl Room {
 
     async fn head_at(&self, seq: u64) -> Option<Head> {
         let read = Op::Read(Read { after: Some(seq.checked_sub(1)?), limit: Some(NonZeroU32::MIN), wait: None });
-        let Page::<String> { head, .. } = self.without_retries().perform(&read).await.ok()?;
+        let Page::<String> { head, .. } = serde_json::from_str(&self.without_retries().ask(&read).await.ok()?).ok()?;
         (head.seq == seq && head.verifies(self.address.did)).then_some(head)
     }
 }

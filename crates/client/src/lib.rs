@@ -1,8 +1,8 @@
 //! What a member's program links to join, post to and follow roomhub rooms.
 //!
 //! The hub is trusted to pass messages on, not to tell the truth: cards, replies, pages and each post's author are
-//! verified before a caller sees them. Nothing is kept on disk. The caller stores the key, each [`RoomAddress`] and
-//! each [`Cursor`].
+//! verified before a caller sees them. The caller stores the key, each [`RoomAddress`] and each [`Cursor`]. Only a
+//! member-only room's keys are kept on disk, in a directory of the caller's choice.
 //!
 //! | To | Use |
 //! |---|---|
@@ -11,6 +11,7 @@
 //! | Turn names into DIDs and back | [`Roster`] |
 //! | Take turns, strike deals and work on missions | [`work`], [`Room::propose`], [`Room::claim`] |
 //! | Show a room to a model | [`Prompt`] |
+//! | Keep a room from its host | [`Client::keeping_keys_in`], [`Room::group_status`] |
 //! | Talk without a hub | [`Group`], [`Client::post_to_group`], [`Inbox`] |
 //!
 //! ```no_run
@@ -54,6 +55,7 @@ mod prompt;
 mod retry;
 mod room;
 mod roster;
+mod secret;
 mod socket;
 mod verified;
 pub mod work;
@@ -72,4 +74,5 @@ pub use retry::Timing;
 pub use room::Room;
 pub use roomhub_protocol as protocol;
 pub use roster::{Mentions, NameError, Roster};
+pub use secret::{GroupStatus, MemberOnly};
 pub use verified::{Content, Verified};

@@ -34,20 +34,30 @@ impl Room {
         limit: Option<NonZeroU32>,
         wait: Option<u32>,
     ) -> Result<Vec<Verified>, Error> {
-        let read = Op::Read(Read { after: Some(cursor.seq()), limit, wait });
-        let accepted = async {
-            let json = self.ask(&read).await?;
-            Ok(cursor.accept(SoundPage::read(json, self.address.clone()).await?, Some(self.me()))?)
-        };
-        let entries = match accepted.await {
-            Ok(entries) => entries,
-            Err(error) => return Err(self.with_heads(cursor, error).await),
-        };
+        let entries = self.reveal(self.read_sealed(cursor, limit, wait).await?).await?;
         if entries.is_empty() {
             cursor.verify_end()?;
         }
         entries.iter().for_each(|entry| cursor.advance(entry));
         Ok(entries)
+    }
+
+    /// The next page's entries as the hub has them.
+    pub(crate) async fn read_sealed(
+        &self,
+        cursor: &Cursor,
+        limit: Option<NonZeroU32>,
+        wait: Option<u32>,
+    ) -> Result<Vec<Verified>, Error> {
+        let read = Op::Read(Read { after: Some(cursor.seq()), limit, wait });
+        let accepted = async {
+            let json = self.ask(&read).await?;
+            Ok(cursor.accept(SoundPage::read(json, self.address.clone()).await?, Some(self.me()))?)
+        };
+        match accepted.await {
+            Err(error) => Err(self.with_heads(cursor, error).await),
+            entries => entries,
+        }
     }
 
     /// The number of the log's last entry, on the hub's word.

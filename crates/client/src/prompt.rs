@@ -149,7 +149,10 @@ impl Prompt<'_> {
                 Content::Post { post, .. } if !links.redacted.contains(&entry.seq) => {
                     Some(self.turn(entry, post, links, cut_to))
                 }
+                Content::Event(Event::Commit { .. }) => None,
                 Content::Event(event) => Some(self.change(entry.seq, event, cut_to)),
+                Content::Unreadable { from } => Some(self.note(entry.seq, "unreadable_post", *from)),
+                Content::Keys { added, .. } => added.first().map(|did| self.note(entry.seq, "can_read", *did)),
                 _ => None,
             };
             let Some(left) = space.checked_sub(line.as_ref().map_or(0, String::len)) else { break };
@@ -186,6 +189,10 @@ impl Prompt<'_> {
                 }
             }
         }
+    }
+
+    fn note(&self, seq: u64, event: &str, member: Did) -> String {
+        line(&Change { seq, event, member: Some(self.roster.label(member)), says: "" })
     }
 
     fn change(&self, seq: u64, event: &Event, space: usize) -> String {

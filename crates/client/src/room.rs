@@ -47,20 +47,25 @@ impl Room {
     /// Posts once, however many attempts it takes. Success means that the post is stored.
     pub async fn post(&self, post: &NewPost) -> Result<Posted, Error> {
         post.check()?;
+        if self.is_member_only().await? {
+            return self.post_sealed(post.clone()).await;
+        }
         decode(&self.address.hub, &self.send_once(&post.message_id, &post.text, &post.meta).await?)
     }
 
     /// Performs any operation and reads its outcome as a `T`. The methods named after operations choose `T` for you,
     /// and [`Room::read`] also verifies its page.
     pub async fn perform<T: DeserializeOwned>(&self, op: &Op) -> Result<T, Error> {
-        let outcome = match op {
-            _ if OpKind::from(op).is_read() => self.ask(op).await?,
-            _ => {
-                let message_id = new_message_id();
-                self.send_once(&message_id, &op.to_text(&message_id), &Meta::default()).await?
-            }
-        };
-        decode(&self.address.hub, &outcome)
+        decode(&self.address.hub, &self.perform_everywhere(op).await?)
+    }
+
+    /// The hub's outcome, as JSON.
+    pub(crate) async fn perform_at_hub(&self, op: &Op) -> Result<String, Error> {
+        if OpKind::from(op).is_read() {
+            return self.ask(op).await;
+        }
+        let message_id = new_message_id();
+        self.send_once(&message_id, &op.to_text(&message_id), &Meta::default()).await
     }
 
     /// For what changes nothing. A room keeps no outcome to repeat for these, so each attempt is a new message.
@@ -77,7 +82,7 @@ impl Room {
     }
 
     /// For what must take effect at most once: every attempt has the same id.
-    async fn send_once(&self, message_id: &str, text: &str, meta: &Meta) -> Result<String, Error> {
+    pub(crate) async fn send_once(&self, message_id: &str, text: &str, meta: &Meta) -> Result<String, Error> {
         let mut attempts = Attempts::start(self.client.timing);
         let mut may_have_arrived = false;
         loop {

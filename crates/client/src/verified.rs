@@ -24,7 +24,7 @@ pub struct Verified {
     pub hash: Hash,
     /// When the room says that it took the entry, in epoch milliseconds; `None` when it is erased.
     pub at: Option<u64>,
-    /// Its JSON exactly as it was hashed; `None` when it is erased.
+    /// Its JSON exactly as it was hashed, or as decrypted in a member-only room; `None` when it is erased.
     pub line: Option<String>,
     /// What it says.
     pub content: Content,
@@ -46,6 +46,20 @@ pub enum Content {
     Event(Event),
     /// A post that was redacted.
     Erased,
+    /// In a member-only room, a post that this member's keys do not open.
+    Unreadable {
+        /// Who sent it.
+        from: Did,
+    },
+    /// In a member-only room, a commit that took effect. Unlike an event, it is the group's own word.
+    Keys {
+        /// Who made it.
+        by: Did,
+        /// Who may read from here on.
+        added: Vec<Did>,
+        /// Who holds no key from here on.
+        removed: Vec<Did>,
+    },
 }
 
 impl Verified {

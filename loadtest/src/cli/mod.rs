@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use roomhub_protocol::room::mls::MAX_MEMBERS;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::load::LoadFlags;
@@ -15,7 +16,7 @@ use self::servers::{RunningFlags, Setup, StartFlags};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::scenario::delivery::{self, Server};
-use crate::scenario::{floors, joins, stored_rooms, tools};
+use crate::scenario::{floors, joins, member_only, stored_rooms, tools};
 use crate::system::hub::Source;
 
 /// Load tests for a roomhub hub, and the same load against NATS.
@@ -24,7 +25,7 @@ use crate::system::hub::Source;
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Measure each subject this many times, taking turns, and give medians [default: 1 for run, else 5]
+    /// Measure each subject this many times, taking turns, and give medians [default: 1 for run and member-only, else 5]
     #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
     repeat: Option<usize>,
     /// Print one JSON document instead of a table
@@ -38,6 +39,8 @@ enum Command {
     Run(Box<RunFlags>),
     /// Compare the cost of a join into rooms of different sizes
     Joins(JoinFlags),
+    /// Compare the cost of a post, a join and a removal in member-only rooms of different sizes
+    MemberOnly(MemberOnlyFlags),
     /// Compare a hub's start and memory on a full store and an empty one
     StoredRooms(StoredFlags),
     /// Time a member's send and read through the library, the command line and MCP
@@ -88,6 +91,19 @@ struct JoinFlags {
 }
 
 #[derive(Debug, Args)]
+struct MemberOnlyFlags {
+    /// The sizes that the room grows through; the smallest is compared with each of the others
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::positive)]
+    #[arg(default_value = "10,100,1000")]
+    sizes: Vec<usize>,
+    /// How many posts, joins and removals to time at each
+    #[arg(long, value_name = "N", value_parser = values::positive, default_value = "21")]
+    samples: usize,
+    #[command(flatten)]
+    start: StartFlags,
+}
+
+#[derive(Debug, Args)]
 struct StoredFlags {
     /// How many rooms the full store holds
     #[arg(long, value_name = "N", value_parser = values::positive, default_value = "100000")]
@@ -113,10 +129,12 @@ struct ToolFlags {
 impl Cli {
     pub(crate) async fn run(self) -> Result<Report> {
         let progress = &Progress::new();
-        let repeat = self.repeat.unwrap_or(if matches!(self.command, Command::Run(_)) { 1 } else { 5 });
+        let repeat =
+            self.repeat.unwrap_or(if matches!(self.command, Command::Run(_) | Command::MemberOnly(_)) { 1 } else { 5 });
         let (setup, mut report) = match self.command {
             Command::Run(flags) => flags.run(repeat, progress).await?,
             Command::Joins(flags) => flags.run(repeat, progress).await?,
+            Command::MemberOnly(flags) => flags.run(repeat, progress).await?,
             Command::StoredRooms(flags) => flags.run(repeat, progress).await?,
             Command::Tools(flags) => flags.run(repeat, progress).await?,
             Command::Floors => (Setup::default(), until_stopped(None, progress, floors::run(repeat, progress)).await?),
@@ -162,6 +180,19 @@ impl JoinFlags {
         let source = setup.source(self.start, self.running)?;
         let scenario = joins::run(&source, &self.sizes, self.joins, repeat, progress);
         Ok((setup, until_stopped(Some(&source), progress, scenario).await?))
+    }
+}
+
+impl MemberOnlyFlags {
+    async fn run(mut self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+        let fits = |size: &usize| (2..MAX_MEMBERS).contains(size);
+        ensure!(self.sizes.iter().all(fits), "give --sizes from 2 to {}", MAX_MEMBERS - 1);
+        self.sizes.sort_unstable();
+        self.sizes.dedup();
+        let mut setup = Setup::pin(&self.start)?;
+        let source = Source::Started(setup.launcher(self.start)?);
+        let scenario = member_only::run(&source, &self.sizes, self.samples, repeat, progress);
+        Ok((setup, until_stopped(None, progress, scenario).await?))
     }
 }
 

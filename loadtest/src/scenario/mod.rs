@@ -3,6 +3,7 @@
 pub(crate) mod delivery;
 pub(crate) mod floors;
 pub(crate) mod joins;
+pub(crate) mod member_only;
 pub(crate) mod stored_rooms;
 pub(crate) mod tools;
 

@@ -139,7 +139,7 @@ impl Api {
     /// The room that a command names.
     pub(super) async fn room(&self, room: &RoomRef) -> Result<AdminRoom<'_>> {
         let did = match room {
-            RoomRef::Url(address) => address.did,
+            RoomRef::Url(address, _) => address.did,
             RoomRef::Id(did) => *did,
             RoomRef::Name(name) => {
                 let candidates: Vec<RoomInfo> = self.list(ROOMS, &json!({"q": room.to_string()}), None).await?;

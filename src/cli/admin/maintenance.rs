@@ -107,7 +107,7 @@ impl Maintenance {
                 let room = match room {
                     None => None,
                     Some(RoomRef::Id(did)) => Some(did),
-                    Some(RoomRef::Url(address)) => Some(address.did),
+                    Some(RoomRef::Url(address, _)) => Some(address.did),
                     Some(RoomRef::Name(_)) => bail!("any room can take any name; give --room an id, DID or URL"),
                 };
                 show_verified(&export::verify(&mut files::open(&file)?, Expected { room, whole, includes })?, output)

@@ -108,7 +108,7 @@ impl Server {
         Ok(vec![self.open(found.context("give `room` a name or URL that `list` shows")?)?])
     }
 
-    fn open(&self, JoinedRoom { name, url }: JoinedRoom) -> Result<Place> {
+    fn open(&self, JoinedRoom { name, url, .. }: JoinedRoom) -> Result<Place> {
         Ok(Place { name, room: self.client.room(url)? })
     }
 

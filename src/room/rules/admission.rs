@@ -4,13 +4,14 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use roomhub_protocol::room::entry::Event;
+use roomhub_protocol::room::mls::MAX_MEMBERS;
 use roomhub_protocol::room::op::{Join, Paging};
 use roomhub_protocol::room::outcome::{Joined, List, Logged, MemberInfo, RequestInfo};
 use roomhub_protocol::room::policy::{Admission, Role};
 use roomhub_protocol::room::route::Route;
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Asker, Decision, invites, roster, routes};
+use super::{Ask, Asker, Decision, invites, mls, roster, routes};
 use crate::room::MemberPatch;
 use crate::room::state::Effects;
 use crate::store::{Change, Member, Request};
@@ -59,7 +60,8 @@ pub(super) fn admit(ask: &Ask, member: Member, route: Option<Route>, approved: b
     if state.sanction(did).banned {
         return Err(Refusal::new(Reason::Banned, "`did` is banned from this room; lift the ban first"));
     }
-    if state.roster.len() >= state.limits().max_members as usize {
+    let group_is_full = mls::is_member_only(state) && state.roster.len() >= MAX_MEMBERS;
+    if group_is_full || state.roster.len() >= state.limits().max_members as usize {
         return Err(Refusal::new(Reason::RoomFull, "this room has as many members as it may"));
     }
     let mut changes: Vec<_> = route.and_then(|route| routes::put(state, &member, route)).into_iter().collect();
@@ -114,7 +116,7 @@ pub(super) fn let_in(ask: &Ask, did: Did, patch: MemberPatch) -> Result<(MemberI
 
 pub(super) fn deny(ask: &Ask, did: Did) -> Result<Decision, Refusal> {
     pending(ask, did)?;
-    Ok(Decision::done().changes([Change::RemoveRequest(did)]))
+    Ok(Decision::done().changes([Change::RemoveRequest(did)]).changes(mls::forget(ask.state, did)))
 }
 
 fn pending(ask: &Ask, did: Did) -> Result<(), Refusal> {

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::ops::Bound;
 
+use roomhub_protocol::room::invite::DEFAULT_TTL_SECONDS;
 use roomhub_protocol::room::op::{NewInvite, Paging};
 use roomhub_protocol::room::outcome::{InviteInfo, List};
 use roomhub_protocol::room::page::Hash;
@@ -15,7 +16,6 @@ use super::{Ask, Decision};
 use crate::room::Answer;
 use crate::store::{Change, Invite, Member};
 
-const WEEK_SECONDS: u32 = 7 * 24 * 3600;
 /// An awake room holds its invites in memory.
 const MAX_INVITES: usize = 100_000;
 
@@ -43,7 +43,7 @@ pub(super) fn make(ask: &Ask, terms: NewInvite, code: String) -> Result<Decision
         return Err(Refusal::new(Reason::RoomFull, "this room has too many open invites; revoke some"));
     }
 
-    let (code_hash, ttl) = (Hash::of(&code), terms.ttl_seconds.map_or(WEEK_SECONDS, NonZeroU32::get));
+    let (code_hash, ttl) = (Hash::of(&code), terms.ttl_seconds.map_or(DEFAULT_TTL_SECONDS, NonZeroU32::get));
     let info = InviteInfo {
         id: id_of(code_hash),
         role,

@@ -84,8 +84,8 @@ pub(crate) fn create(
         Event::Created { by: By::Operator, name: room.name.clone(), policy: room.policy, history: room.history };
     let changes = vec![Change::CreateRoom(Box::new(room.clone()), identity.clone())];
     let tip = Tip { seq: 0, at: now, hash: Hash::genesis(room.did), bytes: 0, posts: 0, loop_count: None };
-    let (members, requests, invites, sanctions, routes, accepted) = Default::default();
-    let snapshot = Snapshot { identity, room, tip, members, requests, invites, sanctions, routes, accepted };
+    let (members, requests, invites, sanctions, routes, mls, accepted) = Default::default();
+    let snapshot = Snapshot { identity, room, tip, members, requests, invites, sanctions, routes, mls, accepted };
     let mut state = State::new(snapshot, limits, account);
     state.apply(Effects { events: vec![created], changes }, now);
 

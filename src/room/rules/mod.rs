@@ -8,6 +8,7 @@ mod invites;
 mod lifecycle;
 mod memory;
 mod missions;
+mod mls;
 mod moderation;
 mod posts;
 mod reading;
@@ -33,6 +34,7 @@ use serde_json::value::RawValue;
 
 use super::limits::Charges;
 use super::state::Effects;
+use super::uploads::Step;
 use super::{Action, Answer, Command, Sender, State, StoredPost};
 use crate::store::{Accepted, Change, Member, Outcome, no_such_room};
 use crate::tenants::Holdings;
@@ -64,6 +66,7 @@ struct Decision {
     admits_uninvited: bool,
     /// What a repeat of the message is told, if not the whole answer.
     repeat: Option<Box<RawValue>>,
+    upload: Option<Step>,
 }
 
 impl State {
@@ -116,10 +119,13 @@ impl State {
             (Answer::Outcome(json::raw(&posted)), Some(Outcome::Posted(posted)))
         } else {
             let is_read = action.kind().is_some_and(|kind| kind.is_read());
-            let Decision { mut effects, answer, admits_uninvited, repeat } = decide(&ask, action)?;
+            let Decision { mut effects, answer, admits_uninvited, repeat, upload } = decide(&ask, action)?;
             let open_post = effects.are_heard() && rights::shares_open_rate(&ask);
             let charges = Charges { post: false, op: true, open_post, join: admits_uninvited };
             self.charge(Some((did, charges)), effects.wanted(), now)?;
+            if let Some(step) = upload {
+                self.uploads.take_step(did, step, now);
+            }
             let outcome = repeat.map(Outcome::Json).or_else(|| repeatable(&answer)).filter(|_| !is_read);
             if outcome.is_some() {
                 effects.changes.push(Change::Remember(Accepted { at: now, receipt, outcome: outcome.clone() }));
@@ -152,7 +158,7 @@ fn repeatable(answer: &Answer) -> Option<Outcome> {
     match answer {
         Answer::Outcome(outcome) => Some(Outcome::Json(outcome.clone())),
         Answer::Invited { id, .. } => Some(Outcome::Json(json::raw(&json!({"id": id})))),
-        Answer::Seat(_) | Answer::Lookup(_) | Answer::Standings(..) => None,
+        Answer::Seat(_) | Answer::Lookup(_) | Answer::MlsPart { .. } | Answer::Standings(..) => None,
     }
 }
 
@@ -187,6 +193,11 @@ fn decide_op(ask: &Ask, op: Op, target: Option<StoredPost>) -> Result<Decision, 
         Op::Profile(profile) => roster::profile(ask, profile),
         Op::Role { did, role } => roster::role(ask, did, role),
         Op::Leave {} => roster::leave(ask),
+        Op::MlsStatus {} => mls::status(ask),
+        Op::MlsGet(get) => mls::get(ask, get),
+        Op::MlsOffer { key_package } => mls::offer(ask, key_package),
+        Op::MlsPut(part) => mls::put(ask, part),
+        Op::MlsCommit(commit) => mls::commit(ask, commit),
         Op::Kick { did, ban } => moderation::kick(ask, did, ban.unwrap_or(false)),
         Op::Unban { did } => moderation::unban(ask, did),
         Op::Mute { did, seconds } => moderation::mute(ask, did, seconds),
@@ -248,7 +259,7 @@ impl Ask<'_> {
 
 impl Decision {
     fn answer(answer: Answer) -> Self {
-        Self { effects: Effects::default(), answer, admits_uninvited: false, repeat: None }
+        Self { effects: Effects::default(), answer, admits_uninvited: false, repeat: None, upload: None }
     }
 
     fn outcome(outcome: impl Serialize) -> Self {

@@ -4,7 +4,7 @@ use roomhub_protocol::room::entry::{By, Event};
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Decision, roster};
+use super::{Ask, Decision, mls, roster};
 use crate::room::StoredPost;
 use crate::store::{Change, Member, Sanction};
 
@@ -35,7 +35,10 @@ pub(super) fn kick(ask: &Ask, did: Did, ban: bool) -> Result<Decision, Refusal> 
             roster::depart(ask, member, Event::Removed { did, by: ask.by(), banned: ban })?
         }
         // Leaving first must not be a way around a ban.
-        Err(_) if ban => ask.logged(Event::Banned { did, by: ask.by() }).changes([Change::RemoveRequest(did)]),
+        Err(_) if ban => ask
+            .logged(Event::Banned { did, by: ask.by() })
+            .changes([Change::RemoveRequest(did)])
+            .changes(mls::forget(ask.state, did)),
         Err(refusal) => return Err(refusal),
     };
     let banned = Sanction { banned: true, ..ask.state.sanction(did) };

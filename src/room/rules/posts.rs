@@ -2,10 +2,10 @@
 
 use roomhub_protocol::room::entry::Draft;
 use roomhub_protocol::room::op::Join;
-use roomhub_protocol::room::policy::Confidentiality;
+
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Asker, admission, flows, rights};
+use super::{Ask, Asker, admission, flows, mls, rights};
 use crate::room::NewPost;
 use crate::room::limits::Charges;
 use crate::room::state::Effects;
@@ -33,9 +33,7 @@ pub(super) fn plan(ask: &Ask, author: Did, post: Result<NewPost, Refusal>) -> Re
     let is_stranger = matches!(ask.asker, Asker::Stranger(_));
     let mut effects = if is_stranger { admission::join(ask, Join::default())?.effects } else { Effects::default() };
     let post = post?;
-    if state.room.policy.confidentiality == Confidentiality::MemberOnly {
-        return Err(Refusal::new(Reason::PlaintextRefused, "this room is member-only, and takes no plaintext"));
-    }
+    mls::check_post(state, post.sealed_after)?;
 
     if let Some(turn) = post.turn {
         let seq = state.next_seq() + effects.events.len() as u64;

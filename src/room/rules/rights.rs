@@ -1,10 +1,11 @@
 //! Who may ask for what at all. Rights that depend on a command's target are checked by its own rule.
 
+use roomhub_protocol::room::mls::work_refused;
 use roomhub_protocol::room::op::OpKind;
-use roomhub_protocol::room::policy::{Admission, Confidentiality, Role};
+use roomhub_protocol::room::policy::{Admission, Role};
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Asker};
+use super::{Ask, Asker, mls};
 use crate::room::{Action, State};
 
 pub(super) fn not_a_member() -> Refusal {
@@ -17,7 +18,11 @@ pub(super) fn identify(state: &State, did: Did, action: &Action) -> Result<Asker
         return Ok(Asker::Member(member.clone()));
     }
     let joins_by_posting = matches!(action, Action::Post(_)) && state.room.policy.join == Admission::Open;
-    if joins_by_posting || action.kind() == Some(OpKind::Join) { Ok(Asker::Stranger(did)) } else { Err(not_a_member()) }
+    let is_joining = match action.kind() {
+        Some(OpKind::MlsStatus | OpKind::MlsOffer) => state.requests.contains_key(&did),
+        kind => kind == Some(OpKind::Join),
+    };
+    if joins_by_posting || is_joining { Ok(Asker::Stranger(did)) } else { Err(not_a_member()) }
 }
 
 /// The asker's role and state, and the room's, must allow it.
@@ -42,13 +47,12 @@ pub(super) fn check(ask: &Ask, action: &Action) -> Result<(), Refusal> {
     if ask.state.room.closed_at.is_some() && !is_allowed_when_closed {
         return Err(Refusal::new(Reason::Closed, "this room is closed; it can only be read"));
     }
-    action.kind().filter(|kind| is_work(*kind)).map_or(Ok(()), |kind| check_work(ask, kind))
+    action.kind().filter(|kind| kind.is_work()).map_or(Ok(()), |kind| check_work(ask, kind))
 }
 
 fn check_work(ask: &Ask, kind: OpKind) -> Result<(), Refusal> {
-    if ask.state.room.policy.confidentiality == Confidentiality::MemberOnly {
-        let detail = "this room is member-only: missions, memory and the hub's list of flows need a hub that reads";
-        return Err(Refusal::new(Reason::PlaintextRefused, detail));
+    if mls::is_member_only(ask.state) {
+        return Err(work_refused());
     }
     if let Asker::Member(member) = &ask.asker
         && !kind.is_read()
@@ -81,13 +85,6 @@ pub(super) fn check_not_suspended(state: &State) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn is_work(kind: OpKind) -> bool {
-    use OpKind::*;
-    matches!(kind, Flows | MemoryPut | MemoryGet | MissionCreate | MissionRequest | MissionClaim | MissionRenew)
-        || matches!(kind, MissionComplete | MissionFail | MissionResume | MissionReview | MissionIntervene)
-        || matches!(kind, MissionCancel | MissionShow | MissionList)
-}
-
 fn least_role(kind: OpKind) -> Role {
     use OpKind::*;
     match kind {
@@ -96,6 +93,7 @@ fn least_role(kind: OpKind) -> Role {
         Flows | MemoryPut | MemoryGet | MissionRequest | MissionClaim | MissionRenew | MissionComplete
         | MissionFail | MissionResume | MissionCancel | MissionShow | MissionList => self::Role::Member,
         MissionCreate | MissionReview | MissionIntervene => self::Role::Admin,
+        MlsStatus | MlsGet | MlsOffer | MlsPut | MlsCommit => self::Role::Member,
         Role | Configure | Close => self::Role::Owner,
     }
 }

@@ -8,7 +8,7 @@ use roomhub_protocol::room::outcome::{List, Logged, MemberInfo};
 use roomhub_protocol::room::policy::{Lifetime, Role};
 use roomhub_protocol::{Did, Reason, Refusal};
 
-use super::{Ask, Asker, Decision, admission, invites, lifecycle, rights};
+use super::{Ask, Asker, Decision, admission, invites, lifecycle, mls, rights};
 use crate::room::MemberPatch;
 use crate::room::state::Effects;
 use crate::store::{Change, Member};
@@ -104,7 +104,7 @@ pub(super) fn depart(ask: &Ask, member: &Member, event: Event) -> Result<Decisio
     {
         decision = decision.and(lifecycle::closing(ask.state, Some(ask.by()), ask.now));
     }
-    Ok(decision.changes([Change::RemoveMember(member.info.did)]))
+    Ok(decision.changes([Change::RemoveMember(member.info.did)]).changes(mls::departure(ask.state, member)))
 }
 
 fn keep_an_owner(ask: &Ask, stepping_down: &Member) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use roomhub_protocol::room::entry::Event;
-use roomhub_protocol::room::policy::Lifetime;
+use roomhub_protocol::room::policy::{Confidentiality, History, Lifetime};
 use roomhub_protocol::room::settings::Changes;
 use roomhub_protocol::{Reason, Refusal};
 
@@ -34,6 +34,12 @@ pub(super) fn changed(mut room: Room, changes: Changes) -> Result<Room, Refusal>
     }
     if changes.ttl_seconds.is_some() && room.policy.lifetime == Lifetime::Persistent {
         let detail = "`ttl_seconds` is for ephemeral rooms; a persistent room forgets by `retention_seconds`";
+        return Err(Refusal::new(Reason::InvalidParams, detail));
+    }
+    if changes.history.unwrap_or(room.history) == History::All
+        && room.policy.confidentiality == Confidentiality::MemberOnly
+    {
+        let detail = "`history`: a newcomer to a member-only room has no key for what came before them; use `joined`";
         return Err(Refusal::new(Reason::InvalidParams, detail));
     }
     set(&mut room.name, changes.name);

@@ -49,6 +49,8 @@ pub enum Reason {
     InviteInvalid,
     /// The room holds as many members, requests, invites or bans as it may.
     RoomFull,
+    /// A member-only room has had a commit or a departure that the sender has not read; `barrier` is its entry.
+    StaleEpoch,
     /// The hub's operator has suspended the room.
     Suspended,
     /// The room's tenant has as many rooms, members or stored bytes as it may.
@@ -105,6 +107,7 @@ impl Reason {
             | HistoryPruned | CursorAhead => -32602,
             Unavailable => -32603,
             Other => -32000,
+            StaleEpoch => -32070,
             Unsigned | BadSignature | Unauthenticated | TaskNotFound => -32001,
             Stale | Duplicate => -32002,
             WrongRecipient | PushNotificationNotSupported => -32003,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Name;
+use super::mls::Base64;
 use super::policy::{History, Policy, Role};
 use super::settings::Changes;
 use crate::keys::{DidError, keystate};
@@ -117,6 +118,14 @@ pub enum Event {
     Mission(Box<MissionEvent>),
     /// Settings changed.
     Configured { by: By, changes: Changes },
+    /// In a member-only room, an MLS commit that follows the one at `base`. `welcome` is whom it adds.
+    Commit {
+        by: Did,
+        base: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        welcome: Option<Did>,
+        data: Base64,
+    },
     /// The operator has stopped the room from serving its members.
     Suspended { by: By },
     /// It serves them again.

@@ -4,8 +4,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::policy::Confidentiality;
 use crate::keys::RecordError;
 use crate::{Did, Identity};
+
+/// How long an invite lasts unless its maker says: a week.
+pub const DEFAULT_TTL_SECONDS: u32 = 7 * 24 * 3600;
 
 /// The link that a guest is given.
 pub fn link(origin: &str, code: &str) -> String {
@@ -25,13 +29,22 @@ pub struct InviteCard {
     pub nonce: String,
     /// When the invite lapses, as `2026-07-23T09:59:45Z`.
     pub exp: String,
+    /// Given only by a member-only room.
+    pub confidentiality: Option<Confidentiality>,
 }
 
 impl InviteCard {
     /// The card for `code`, which lapses at `expires_at` (epoch seconds).
-    pub fn sign(room: &Identity, origin: &str, name: &str, code: &str, expires_at: u64) -> Value {
+    pub fn sign(
+        room: &Identity,
+        origin: &str,
+        name: &str,
+        code: &str,
+        expires_at: u64,
+        kind: Confidentiality,
+    ) -> Value {
         let exp = Timestamp::from_second(expires_at as i64).unwrap_or(Timestamp::MAX);
-        let card = json!({
+        let mut card = json!({
             "v": 1,
             "did": room.did(),
             "name": name,
@@ -42,6 +55,9 @@ impl InviteCard {
             "relay": origin,
             "enc_pub": room.enc_pub(),
         });
+        if kind == Confidentiality::MemberOnly {
+            card["confidentiality"] = kind.to_string().into();
+        }
         room.sign_record(card).expect("the card's only number is 1")
     }
 

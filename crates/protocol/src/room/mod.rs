@@ -4,6 +4,7 @@ pub mod card;
 pub mod entry;
 pub mod group;
 pub mod invite;
+pub mod mls;
 pub mod op;
 pub mod outcome;
 pub mod page;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::policy::Role;
 use super::route::Route;
 use super::settings::Changes;
-use super::{Bounded, Name};
+use super::{Bounded, Name, mls};
 use crate::json::{self, Object};
 use crate::work::flow::FlowQuery;
 use crate::work::mission::op as mission;
@@ -166,21 +166,53 @@ pub enum Op {
     #[serde(rename = "mission.list")]
     #[strum_discriminants(strum(serialize = "mission.list"))]
     MissionList(mission::ListMissions),
+    /// Shows where a member-only room's group stands.
+    #[serde(rename = "mls.status")]
+    #[strum_discriminants(strum(serialize = "mls.status"))]
+    MlsStatus {},
+    /// Reads a part of what a newcomer to that group needs.
+    #[serde(rename = "mls.get")]
+    #[strum_discriminants(strum(serialize = "mls.get"))]
+    MlsGet(mls::Get),
+    /// Leaves the sender's key package for the admin who approves them.
+    #[serde(rename = "mls.offer")]
+    #[strum_discriminants(strum(serialize = "mls.offer"))]
+    MlsOffer {
+        /// An MLS key package.
+        key_package: mls::Base64,
+    },
+    /// Uploads a part of a commit.
+    #[serde(rename = "mls.put")]
+    #[strum_discriminants(strum(serialize = "mls.put"))]
+    MlsPut(mls::Put),
+    /// Moves the group to its next epoch.
+    #[serde(rename = "mls.commit")]
+    #[strum_discriminants(strum(serialize = "mls.commit"))]
+    MlsCommit(mls::Commit),
 }
 
 impl OpKind {
-    /// Whether it changes nothing. A room keeps no outcome to repeat for such an operation.
+    /// Whether it changes nothing that is stored. A room keeps no outcome to repeat for such an operation.
     pub fn is_read(self) -> bool {
         use OpKind::*;
         matches!(
             self,
             Members | Read | Invites | Requests | RouteStatus | Flows | MemoryGet | MissionShow | MissionList
-        )
+        ) || matches!(self, MlsStatus | MlsGet | MlsPut)
     }
 
-    /// Whether its arguments hold members' own JSON, which may be large.
+    /// Whether it is about flows, memory or missions, which need a hub that reads.
+    pub fn is_work(self) -> bool {
+        use OpKind::*;
+        matches!(self, Flows | MemoryPut | MemoryGet | MissionCreate | MissionRequest | MissionClaim | MissionRenew)
+            || matches!(self, MissionComplete | MissionFail | MissionResume | MissionReview | MissionIntervene)
+            || matches!(self, MissionCancel | MissionShow | MissionList)
+    }
+
+    /// Whether its arguments hold members' own JSON or bytes, which may be large.
     pub fn carries_payloads(self) -> bool {
         matches!(self, Self::MemoryPut | Self::MissionCreate | Self::MissionRequest | Self::MissionComplete)
+            || matches!(self, Self::MlsPut | Self::MlsCommit)
     }
 }
 

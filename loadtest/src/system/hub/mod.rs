@@ -97,6 +97,11 @@ impl Hub {
         Ok(room)
     }
 
+    /// Makes a member-only room, and gives its URL.
+    pub(crate) async fn make_member_only_room(&self, owner: Did) -> Result<String> {
+        Ok(room::url(&self.origin, self.admin.make_room_of("secret", owner).await?))
+    }
+
     /// Sends what [`sign_op`] made over HTTP, and waits for it to succeed.
     pub(crate) async fn send(&self, room: Did, params: &RawValue) -> Result<()> {
         let request = self.http.post(room::url(&self.origin, room)).header(CONTENT_TYPE, "application/json");

@@ -79,6 +79,8 @@ function sentence(entry, person) {
       return [actor, ` redacted entry ${entry.target}`];
     case "configured":
       return [actor, " changed the settings: ", code(JSON.stringify(entry.changes))];
+    case "commit":
+      return [actor, " sent a change of keys"];
     case "suspended":
     case "resumed":
     case "closed":
