@@ -236,3 +236,11 @@ fn a_throw_away_postgres_is_counted_with_the_hub() {
     let database = median(&report, 0, "database_cpu_per_post_us");
     assert!(0.0 < database && database < median(&report, 0, "cpu_per_post_us"), "{report:#}");
 }
+
+#[test]
+fn work_compares_an_old_room_with_a_new_one() {
+    let work = report("work --finished 5 --timed 10 --repeat 1");
+    for figure in ["cpu_per_turn_us", "cpu_per_request_us", "request_p50_ms"] {
+        assert!(work["subjects"][1]["ratio"][figure].as_f64() > Some(0.0), "{work:#}");
+    }
+}

@@ -123,6 +123,38 @@ async fn hostile_names_stay_text_on_every_page_at_every_width() {
     play("hostile_names", &hub, json!({"token": token.json(201)["token"], "room": room.id, "name": HOSTILE})).await;
 }
 
+#[tokio::test]
+#[ignore = "needs Chromium, and Playwright in the Python named by ROOMHUB_TEST_PYTHON"]
+async fn flows_and_a_missions_tree_are_shown_and_what_waits_for_a_person_is_decided() {
+    let hub = Hub::start().await;
+    let room = hub.room(json!({})).await;
+    let (planner, coder) = (&room.owner, &room.add("member").await);
+    named(&room, planner, "planner").await;
+    named(&room, coder, "coder").await;
+    let proposal = json!({"type": "propose", "goal": HOSTILE, "options": [HOSTILE], "due": 1});
+    room.send(&planner.message(&room, "When?").with(json!({"coordination": proposal}))).await.unwrap();
+
+    let create = json!({"plan": {"objective": HOSTILE, "scope": "one crate"}, "state": {"language": "Rust"}});
+    let mission = json!({"mission": planner.op(&room, "mission.create", create).await.unwrap()["mission"]});
+    for (who, op, arguments) in [
+        (planner, "request", json!({"source": "p1", "kind": "NEED_INFO", "key": "language"})),
+        (planner, "request", json!({"source": "p1", "kind": "DELEGATE", "key": "lexer"})),
+        (coder, "claim", json!({})),
+        (coder, "request", json!({"source": "p2", "kind": "NEED_INFO", "key": HOSTILE, "capabilities": [HOSTILE]})),
+        (coder, "request", json!({"source": "p2", "kind": "DELEGATE", "key": "docs", "plan": {"scope": "two crates"}})),
+        (planner, "request", json!({"source": "p1", "kind": "DELEGATE", "key": "deploy"})),
+        (coder, "claim", json!({})),
+        (coder, "resume", json!({"package": "p4"})),
+    ] {
+        who.op(&room, &format!("mission.{op}"), merged(mission.clone(), &arguments)).await.unwrap();
+    }
+
+    play("work", &hub, json!({"room": room.id, "name": HOSTILE})).await;
+    let after = coder.op(&room, "mission.show", mission).await.unwrap();
+    assert_eq!(each(&after["packages"], "status"), json!(["waiting", "waiting", "cancelled", "working", "open"]));
+    assert_eq!((&after["plan"]["scope"], &after["packages"][3]["note"]), (&json!("two crates"), &json!("checked")));
+}
+
 /// With `--nocapture` it shows how long each step took in the page.
 #[tokio::test]
 #[ignore = "needs Chromium, and Playwright in the Python named by ROOMHUB_TEST_PYTHON"]

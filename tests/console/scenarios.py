@@ -351,6 +351,36 @@ def hostile_names(c, scene):
         check(c.dialog)
 
 
+def work(c, scene):
+    shown = scene["name"].replace("\u202e", "\ufffd")
+    c.sign_in(f"rooms/{scene['room']}/flows")
+    for viewport in (PHONE, DESKTOP):
+        c.page.set_viewport_size(viewport)
+        c.follow("Flows")
+        expect(c.row(shown)).to_contain_text("open")
+        c.button("Details").click()
+        expect(c.dialog.locator("tbody tr")).to_contain_text(["the host's word"])
+        c.answer("Close")
+        c.follow("Missions")
+        expect(c.row(shown)).to_contain_text("needs a person")
+        c.follow(shown)
+        expect(c.main.locator(".tree .tree .tree")).to_contain_text(shown)
+        c.sees("from state")
+        assert c.page.locator("main").locator("img, script").count() == 0
+        assert c.page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+
+    waiting = c.main.locator(".waiting")
+    expect(waiting).to_contain_text(["two crates", "No member's profile fits", "may have had side effects"])
+    for left, (item, verb) in zip(
+        (2, 1, 0), (("two crates", "Approve"), ("p3", "Stop"), ("p4", "Let resume")), strict=True
+    ):
+        waiting.filter(has_text=item).get_by_role("button", name=verb).click()
+        c.answer(verb, {"Note": "checked"})
+        expect(waiting).to_have_count(left)
+    c.follow("Log")
+    c.sees("p4 cleared")
+
+
 # From an act in the page to the frame that shows `text`.
 TIMED = """async ([act, value, text]) => {
     const main = document.querySelector('main'), start = performance.now();

@@ -16,7 +16,7 @@ use self::servers::{RunningFlags, Setup, StartFlags};
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::scenario::delivery::{self, Server};
-use crate::scenario::{floors, joins, member_only, stored_rooms, tools};
+use crate::scenario::{floors, joins, member_only, stored_rooms, tools, work};
 use crate::system::hub::Source;
 
 /// Load tests for a roomhub hub, and the same load against NATS.
@@ -45,6 +45,8 @@ enum Command {
     StoredRooms(StoredFlags),
     /// Time a member's send and read through the library, the command line and MCP
     Tools(ToolFlags),
+    /// Compare the cost of a turn and of a mission's request in a room with a long past and in a new one
+    Work(WorkFlags),
     /// Time a signature, a verification, a key agreement and a seal on this machine
     Floors,
 }
@@ -126,6 +128,18 @@ struct ToolFlags {
     start: StartFlags,
 }
 
+#[derive(Debug, Args)]
+struct WorkFlags {
+    /// How many finished flows, and as many missions, the older room has
+    #[arg(long, value_name = "N", value_parser = values::positive, default_value = "10000")]
+    finished: usize,
+    /// How many turns, and as many requests, to time
+    #[arg(long, value_name = "N", value_parser = values::positive, default_value = "1000")]
+    timed: usize,
+    #[command(flatten)]
+    start: StartFlags,
+}
+
 impl Cli {
     pub(crate) async fn run(self) -> Result<Report> {
         let progress = &Progress::new();
@@ -137,6 +151,7 @@ impl Cli {
             Command::MemberOnly(flags) => flags.run(repeat, progress).await?,
             Command::StoredRooms(flags) => flags.run(repeat, progress).await?,
             Command::Tools(flags) => flags.run(repeat, progress).await?,
+            Command::Work(flags) => flags.run(repeat, progress).await?,
             Command::Floors => (Setup::default(), until_stopped(None, progress, floors::run(repeat, progress)).await?),
         };
         report.setup.extend(setup.notes);
@@ -220,6 +235,15 @@ impl ToolFlags {
         let launcher = setup.launcher(self.start)?;
         let (binary, source) = (launcher.binary.clone(), Source::Started(launcher));
         let scenario = tools::run(&source, &binary, &self.entries, repeat, progress);
+        Ok((setup, until_stopped(None, progress, scenario).await?))
+    }
+}
+
+impl WorkFlags {
+    async fn run(self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+        let mut setup = Setup::pin(&self.start)?;
+        let source = Source::Started(setup.launcher(self.start)?);
+        let scenario = work::run(&source, self.finished, self.timed, repeat, progress);
         Ok((setup, until_stopped(None, progress, scenario).await?))
     }
 }

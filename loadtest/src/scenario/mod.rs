@@ -6,6 +6,7 @@ pub(crate) mod joins;
 pub(crate) mod member_only;
 pub(crate) mod stored_rooms;
 pub(crate) mod tools;
+pub(crate) mod work;
 
 use std::fmt::Display;
 use std::time::Duration;

@@ -12,6 +12,7 @@ use anyhow::{Context as _, Result};
 use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
 use roomhub_protocol::keys::random_hex;
+use roomhub_protocol::message::meta::Meta;
 use roomhub_protocol::message::rpc::{self, Dialect, Frame, Wrapped};
 use roomhub_protocol::message::session::{Form as SessionForm, SUBSCRIBE, Subscribe};
 use roomhub_protocol::message::{Envelope, Outgoing};
@@ -78,9 +79,15 @@ pub(crate) struct Hub {
 /// The params of the `message/send` in which `member` asks `room` for `op`.
 pub(crate) fn sign_op(member: &Identity, room: Did, op: &Op) -> Box<RawValue> {
     let message_id = &random_hex::<16>();
-    let (text, timestamp) = (&op.to_text(message_id), epoch_seconds());
-    let envelope = Envelope { context_id: None, from: member.did(), message_id, text, timestamp, to: room };
-    json::raw(&Wrapped { message: Outgoing::sign(member, envelope, ()) })
+    sign_post(member, room, message_id, &op.to_text(message_id), &Meta::default())
+}
+
+/// The same for a post, with its meta bound.
+pub(crate) fn sign_post(member: &Identity, room: Did, message_id: &str, text: &str, meta: &Meta) -> Box<RawValue> {
+    let (binding, timestamp) = (meta.binding(), epoch_seconds());
+    let envelope =
+        Envelope { context_id: binding.as_deref(), from: member.did(), message_id, text, timestamp, to: room };
+    json::raw(&Wrapped { message: Outgoing::sign(member, envelope, meta.to_metadata()) })
 }
 
 impl Hub {
@@ -102,12 +109,15 @@ impl Hub {
         Ok(room::url(&self.origin, self.admin.make_room_of("secret", owner).await?))
     }
 
-    /// Sends what [`sign_op`] made over HTTP, and waits for it to succeed.
-    pub(crate) async fn send(&self, room: Did, params: &RawValue) -> Result<()> {
+    /// Sends what [`sign_op`] made over HTTP, and gives the room's reply.
+    pub(crate) async fn send(&self, room: Did, params: &RawValue) -> Result<Box<RawValue>> {
         let request = self.http.post(room::url(&self.origin, room)).header(CONTENT_TYPE, "application/json");
         let answer = request.body(rpc::request(0, Dialect::V03.send_method(), params)).send().await?;
         let answer = answer.error_for_status()?.bytes().await?;
-        serde_json::from_slice::<Frame>(&answer)?.verdict().map(drop).context("the hub refused an operation")
+        serde_json::from_slice::<Frame>(&answer)?
+            .verdict()
+            .map(ToOwned::to_owned)
+            .context("the hub refused an operation")
     }
 }
 

@@ -81,6 +81,43 @@
  * @property {number} [until]
  * @property {number} [target]
  * @property {object} [changes]
+ * @property {string} [flow]
+ * @property {string} [key]
+ * @property {string} [mission]
+ * @property {{type: string, package?: string}} [step]
+ */
+
+/**
+ * @typedef {{seq: number, by: string, type: string, bound: boolean}} Turn
+ * @typedef {object} Flow
+ * @property {string} id
+ * @property {string} status
+ * @property {string | null} goal
+ * @property {string} offered_by
+ * @property {unknown} options
+ * @property {unknown} choice
+ * @property {unknown} delivered
+ * @property {number | null} due
+ * @property {string | null} on_timeout
+ * @property {boolean} timed_out
+ * @property {number} turn_count
+ * @property {Turn[]} turns
+ */
+
+/**
+ * @typedef {Record<"id" | "status" | "objective", string> &
+ *   Record<"created_at" | "packages" | "completed" | "attention", number>} MissionSummary
+ * @typedef {Record<"id" | "status", string> & {capabilities: string[], lease_until: number | null} &
+ *   Record<"request" | "kind" | "key" | "holder" | "cause" | "note", string | null>} Package
+ * @typedef {Record<"id" | "status" | "source" | "by" | "kind" | "key", string> &
+ *   {via: string | null, plan?: Record<string, unknown>}} WorkRequest
+ * @typedef {object} Mission
+ * @property {string} id
+ * @property {string} status
+ * @property {Record<string, unknown>} plan
+ * @property {{needs: string, id: string}[]} attention
+ * @property {Package[]} packages
+ * @property {WorkRequest[]} requests
  */
 
 /**

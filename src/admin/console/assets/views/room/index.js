@@ -6,8 +6,10 @@ import { isHubWide } from "../../session.js";
 import { h } from "../../ui/dom.js";
 import { badge, empty, heading, muted, notice, row, said } from "../../ui/widgets.js";
 import { bansTab, invitesTab, requestsTab } from "./access.js";
+import { flowsTab } from "./flows.js";
 import { logTab } from "./log.js";
 import { membersTab } from "./members.js";
+import { missionsTab } from "./missions.js";
 import { settingsTab } from "./settings.js";
 import { traceTab } from "./trace.js";
 
@@ -22,6 +24,8 @@ const TABS = [
   ["requests", "Requests", requestsTab],
   ["bans", "Bans", bansTab],
   ["log", "Log", logTab],
+  ["flows", "Flows", flowsTab],
+  ["missions", "Missions", missionsTab],
   ["trace", "Trace", traceTab],
   ["settings", "Settings", settingsTab],
 ];

@@ -6,7 +6,8 @@ import { can } from "../../session.js";
 import { ask } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { pagedTable } from "../../ui/table.js";
-import { button, code, empty, muted, needsScope, row, rowButton, said, toolbar, who } from "../../ui/widgets.js";
+import { button, code, empty, muted, needsScope, row, rowButton, said, toolbar } from "../../ui/widgets.js";
+import { peopleOf } from "./people.js";
 
 /** @import {Entry, List, Page, Room} from "../../types.js" */
 /** @import {Child} from "../../ui/dom.js" */
@@ -77,6 +78,14 @@ function sentence(entry, person) {
       return [subject, " has a new profile"];
     case "redacted":
       return [actor, ` redacted entry ${entry.target}`];
+    case "timeout":
+      return ["The deadline of flow ", code(entry.flow ?? ""), " passed"];
+    case "memory":
+      return [actor, " set ", code(entry.key ?? ""), " in memory"];
+    case "mission": {
+      const { type = "", package: work = "" } = entry.step ?? {};
+      return [`Mission ${entry.mission}: ${work} ${type}`, entry.by && " · ", entry.by && actor];
+    }
     case "configured":
       return [actor, " changed the settings: ", code(JSON.stringify(entry.changes))];
     case "commit":
@@ -101,10 +110,7 @@ async function save(room) {
 export async function logTab(room) {
   if (!can("messages")) return [needsScope("messages")];
   const path = `/rooms/${room.id}`;
-  /** @type {List<{did: string, name: string}>} */
-  const members = await get(`${path}/members`, { limit: 1000 });
-  const names = new Map(members.items.map(({ did, name }) => [did, name]));
-  const person = (did = "") => who(did, names.get(did));
+  const { names, person } = await peopleOf(room);
 
   /** @param {string | null} cursor */
   async function load(cursor) {
