@@ -36,7 +36,7 @@ impl Load {
         }
     }
 
-    /// Posts that reach a reader of each form, a read of the whole log, and a refusal on each port.
+    /// Posts that reach a reader of each form, a read of the whole log, a mission's request, and a refusal on each port.
     pub(crate) async fn round(&mut self) {
         let Self { hub, room, envelope_reader: (listener, envelopes), .. } = self;
         for _ in 0..POSTS_IN_A_ROUND {
@@ -46,6 +46,10 @@ impl Load {
             self.agent.take().await;
         }
         room.log().await;
+        let mission = json!({"plan": {"objective": "Be counted"}, "state": {"known": true}});
+        let mission = room.owner.op(room, "mission.create", mission).await.unwrap()["mission"].take();
+        let request = json!({"mission": mission, "source": "p1", "kind": "NEED_INFO", "key": "known"});
+        room.owner.op(room, "mission.request", request).await.unwrap();
         Member::new().post(room, "from a stranger").await.unwrap_err();
         assert_eq!(get(&format!("{}/v1/rooms", hub.admin.url)).await.status, 401);
     }

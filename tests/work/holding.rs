@@ -152,6 +152,13 @@ async fn failing_or_cancelling_ends_a_package_with_all_that_it_asked_for() {
         assert_eq!(released["status"], if claims < 5 { "open" } else { "intervention" });
         crew.claim(&crew.coder, json!({})).await;
     }
+    let mut asker = Session::following(&hub, &crew.lead, &crew.room, json!({"form": "envelope"})).await;
+    crew.room
+        .admin
+        .post(&format!("/missions/{}/packages/{package}/cancellation", crew.mission), json!({}))
+        .await
+        .json(200);
+    assert!(text_of(&asker.delivery(&crew.room, &crew.lead).await).contains("which you asked for, is cancelled"));
     crew.act(&crew.coder, "cancel", json!({})).await.refused("forbidden");
     crew.act(&crew.lead, "cancel", json!({})).await.unwrap();
     assert_has(&crew.tree().await, json!({"status": "cancelled", "attention": []}));

@@ -145,7 +145,8 @@ impl Progress<'_> {
         }
         package.check_not_closed()?;
         self.cancel_children(&package.id);
-        let step = Step::Cancelled { package: package.id.clone(), note: note.map(|note| note.to_string()) };
+        let waiting = asker.filter(|asker| self.member() != Ok(*asker));
+        let step = Step::Cancelled { package: package.id.clone(), note: note.map(|note| note.to_string()), waiting };
         self.take(package.holder, step);
         self.standing(&package.id)
     }
@@ -156,7 +157,7 @@ impl Progress<'_> {
             if child.source.as_deref() == Some(id) && !child.is_closed() {
                 self.cancel_children(&child.id);
                 let note = Some("the package that asked for it has ended".into());
-                self.take(child.holder, Step::Cancelled { package: child.id.clone(), note });
+                self.take(child.holder, Step::Cancelled { package: child.id.clone(), note, waiting: None });
             }
         }
     }

@@ -57,8 +57,8 @@ pub enum Step {
     Completed { package: String, result: Payload, artifacts: BTreeMap<String, Payload>, receipt: WorkReceipt },
     /// Its holder gave up.
     Failed { package: String, note: Option<String> },
-    /// It is no longer wanted.
-    Cancelled { package: String, note: Option<String> },
+    /// It is no longer wanted. `waiting` is whoever goes on without it, unless they cancelled it themselves.
+    Cancelled { package: String, note: Option<String>, waiting: Option<Did> },
     /// A step that a newer hub knows and this library does not.
     #[serde(other)]
     Unknown,
@@ -240,7 +240,7 @@ impl Mission {
             Step::Failed { package, note } => {
                 self.close_package(package, (PackageStatus::Failed, RequestStatus::Failed), note, seq, at)
             }
-            Step::Cancelled { package, note } => {
+            Step::Cancelled { package, note, .. } => {
                 self.close_package(package, (PackageStatus::Cancelled, RequestStatus::Cancelled), note, seq, at)
             }
             Step::Created { .. } | Step::Unknown => None,
@@ -341,6 +341,9 @@ impl MissionEvent {
             }
             Step::Stopped { package, cause, .. } if is_theirs || is_admin => {
                 format!("package {package} waits for an admin to intervene ({cause})")
+            }
+            Step::Cancelled { package, waiting, .. } if *waiting == Some(member) => {
+                format!("package {package}, which you asked for, is cancelled")
             }
             _ if !is_theirs => return None,
             Step::Reviewed { request, approved: true, .. } => format!("your request {request} was approved"),
