@@ -11,7 +11,7 @@ pub(super) fn put(room: RoomKey, key: &Key, remembered: &Remembered) -> Sql {
     sql!(
         "INSERT INTO memory (room, name, record) VALUES ($1, $2, $3) ON CONFLICT (room, name) DO UPDATE SET record = $3",
         room,
-        key.to_string(),
+        key,
         json::text(remembered),
     )
 }

@@ -265,9 +265,9 @@ columns!(Integer(i64): u64, u32, usize =>
     |number| i64::try_from(*number as u128).unwrap_or(i64::MAX), |stored| stored.try_into().ok());
 columns!(Bytes(Vec<u8>): Vec<u8> => |bytes| bytes.clone(), |stored| Some(stored));
 columns!(Bytes(Vec<u8>): Hash => |hash| hash.0.to_vec(), |stored| stored.try_into().ok().map(Hash));
-columns!(Text(String): String, Bounded<128>, Bounded<1024>, Did, By =>
-    |text| escape(&text.to_string()), |stored| FromStr::from_str(&unescape(&stored)).ok());
-columns!(Text(String): Role, Visibility, Lifetime, Admission, Confidentiality, History =>
+columns!(Text(String): String, Bounded<128>, Bounded<256>, Bounded<1024> =>
+    |text| escape(text), |stored| FromStr::from_str(&unescape(&stored)).ok());
+columns!(Text(String): Did, By, Role, Visibility, Lifetime, Admission, Confidentiality, History =>
     |keyword| keyword.to_string(), |stored| stored.parse().ok());
 
 /// Members' strings may hold U+0000, which Postgres's `text` cannot.

@@ -14,7 +14,7 @@ pub struct FlowLog(BTreeMap<u64, Item>);
 
 #[derive(Debug, Clone)]
 enum Item {
-    Turn(NewTurn, Option<Coordination>),
+    Turn(NewTurn, Option<Box<Coordination>>),
     /// With its flow's id.
     Erased(Turn, String),
     Timeout(String),
@@ -25,7 +25,7 @@ impl FlowLog {
     pub fn add_post(&mut self, seq: u64, at: u64, post: &Post, bound: bool) {
         if let Ok(Some(new)) = NewTurn::of(post.from, &post.message_id, &post.meta, bound) {
             let numbered = NewTurn { turn: Turn { seq, at, ..new.turn }, ..new };
-            self.0.insert(seq, Item::Turn(numbered, Coordination::of(&post.meta).ok().flatten()));
+            self.0.insert(seq, Item::Turn(numbered, Coordination::of(&post.meta).ok().flatten().map(Box::new)));
         }
     }
 
@@ -73,7 +73,7 @@ impl FlowLog {
             names.entry(turn.id_hash).or_default().add(flow.seq, turn);
             unfinished.add(flow, turn);
         }
-        let said = |seq| if let Item::Turn(_, content) = self.0.get(&seq)? { content.as_ref() } else { None };
+        let said = |seq| if let Item::Turn(_, content) = self.0.get(&seq)? { content.as_deref() } else { None };
         flows.into_values().rev().map(|(flow, turns)| flow.view(turns, said)).collect()
     }
 }

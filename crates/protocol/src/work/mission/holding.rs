@@ -76,7 +76,8 @@ impl Progress<'_> {
 
         let (room, at) = (self.context.room, self.context.at);
         let receipt = WorkReceipt::sign(room, (&self.mission, &package), self.member()?, (&result, &artifacts), at);
-        let step = Step::Completed { package: package.id.clone(), result, artifacts, receipt: receipt.clone() };
+        let step =
+            Step::Completed { package: package.id.clone(), result, artifacts, receipt: Box::new(receipt.clone()) };
         self.take(self.asker_of(&package), step);
         Ok(Completed { receipt })
     }

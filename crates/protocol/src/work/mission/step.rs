@@ -54,7 +54,7 @@ pub enum Step {
     /// An admin lets its holder go on.
     Cleared { package: String, note: Option<String> },
     /// It is done.
-    Completed { package: String, result: Payload, artifacts: BTreeMap<String, Payload>, receipt: WorkReceipt },
+    Completed { package: String, result: Payload, artifacts: BTreeMap<String, Payload>, receipt: Box<WorkReceipt> },
     /// Its holder gave up.
     Failed { package: String, note: Option<String> },
     /// It is no longer wanted. `waiting` is whoever goes on without it, unless they cancelled it themselves.
@@ -234,7 +234,7 @@ impl Mission {
             Step::Completed { package: id, result, artifacts, receipt } => {
                 let package = self.edit_package(id)?;
                 (package.result, package.artifacts) = (Some(result.clone()), artifacts.clone());
-                package.receipt = Some(receipt.clone());
+                package.receipt = Some((**receipt).clone());
                 self.close_package(id, (PackageStatus::Completed, RequestStatus::Resolved), &None, seq, at)
             }
             Step::Failed { package, note } => {
