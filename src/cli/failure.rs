@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use roomhub_client::work::DealError;
 use roomhub_client::{Error, NameError};
 use roomhub_protocol::{Reason, Refusal, json};
 use serde::Serialize;
@@ -71,6 +72,7 @@ fn kind_of(error: &anyhow::Error) -> Kind {
         Some(Error::NotAdmitted) => Kind::Refused,
         Some(_) => Kind::Failed,
         None if error.is::<NameError>() => Kind::Usage,
+        None if error.downcast_ref().is_some_and(DealError::is_forgery) => Kind::Untrusted,
         None if error.is::<NotAllReached>() => Kind::NotAllReached,
         None => match error.downcast_ref::<Refusal>().map(|refusal| refusal.reason) {
             Some(Reason::BadSignature | Reason::MetaMismatch | Reason::Unsigned) => Kind::Untrusted,

@@ -1,4 +1,4 @@
-//! What a member keeps between commands: a key, the rooms joined, a cursor for each, and groups without a hub.
+//! What a member keeps between commands: a key, the rooms joined, a cursor for each, deals, and groups without a hub.
 //!
 //! Every fact has a file of its own, which is replaced whole, so commands that run at once need no lock.
 
@@ -11,6 +11,9 @@ use std::str::FromStr;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use roomhub_client::{Cursor, Group, MemberOnly, RoomAddress};
 use roomhub_protocol::room::page::Hash;
+use roomhub_client::work::Proof;
+use roomhub_protocol::room::Name;
+use roomhub_protocol::work::deal::Receipt;
 use roomhub_protocol::{Did, Identity, json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -117,6 +120,7 @@ impl Home {
 
     pub(super) fn forget(&self, did: Did) -> Result<()> {
         remove(&self.file("rooms", did))?;
+        remove(&self.file("capabilities", did))?;
         remove(&self.file("cursors", did))
     }
 
@@ -128,6 +132,36 @@ impl Home {
     pub(super) fn save_cursor(&self, did: Did, cursor: &Cursor) -> Result<()> {
         let path = self.file("cursors", did);
         replace(&path, stage(&path, &json::text(cursor)))
+    }
+
+    /// What this identity has last told `room` that it can do.
+    pub(super) fn capabilities(&self, room: Did) -> Result<Vec<Name>> {
+        Ok(load(&self.file("capabilities", room))?.unwrap_or_default())
+    }
+
+    pub(super) fn save_capabilities(&self, room: Did, capabilities: &[Name]) -> Result<()> {
+        save(&self.file("capabilities", room), &capabilities)
+    }
+
+    /// The deals that this identity has signed, oldest first. They outlast their rooms.
+    pub(super) fn deals(&self) -> Result<Vec<Proof>> {
+        let mut deals: Vec<Proof> = self.load_all("deals")?;
+        deals.sort_by_cached_key(|deal| (deal.receipt.ts, deal.receipt.name()));
+        Ok(deals)
+    }
+
+    pub(super) fn deal(&self, receipt: &Receipt) -> Result<Option<Proof>> {
+        load(&self.deal_file(receipt))
+    }
+
+    pub(super) fn save_deal(&self, proof: &Proof) -> Result<()> {
+        save(&self.deal_file(&proof.receipt), proof)
+    }
+
+    /// An offer and its receipt share a file. Anyone can make another offer under the same `termsHash`.
+    fn deal_file(&self, receipt: &Receipt) -> PathBuf {
+        let offer = Receipt { sig_b: None, ..receipt.clone() };
+        self.dir.join("deals").join(format!("{}.json", Hash::of(json::text(&offer))))
     }
 
     /// The groups without a hub, by name.

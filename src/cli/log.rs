@@ -10,6 +10,7 @@ use roomhub_client::{Cursor, Error, Room, Update, Verified};
 use super::args::{RoomRef, seq};
 use super::following::{BATCH, Outage, farewell, pruned};
 use super::home::Home;
+use super::work::ledger;
 use super::output::Screen;
 use super::render::{self, Transcript};
 
@@ -148,6 +149,7 @@ impl<'a> Reader<'a> {
         if entries.is_empty() {
             return Ok(());
         }
+        self.home.map_or(Ok(()), |home| ledger::collect(home, entries))?;
         let lines = self.lines(entries).await?;
         self.screen.print(lines)?;
         self.left = self.left.map(|left| left - entries.len() as u32);

@@ -17,7 +17,7 @@ use super::home::{Home, JoinedRoom, Persona};
 use super::log::{Range, Reader};
 use super::moderation::{self, Moderated as _, log};
 use super::output::{Output, Screen};
-use super::{Options, chat, group, member_only, render};
+use super::{Options, chat, group, member_only, render, work};
 
 #[derive(Subcommand)]
 pub(super) enum Verb {
@@ -86,6 +86,8 @@ pub(super) enum Verb {
     Configure(Configure),
     /// End a room for good
     Close(InRoom),
+    #[command(flatten)]
+    Work(work::Verb),
     /// Talk in groups that have no hub
     #[command(subcommand)]
     Group(group::Verb),
@@ -110,7 +112,7 @@ pub(super) struct ProfileArgs {
     #[arg(long)]
     name: Option<Name>,
     /// The kinds of work that you can do, separated by commas; empty for none
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = |text: &str| text.trim().parse::<Name>())]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = work::values::capability)]
     capabilities: Option<Vec<Name>>,
 }
 
@@ -128,6 +130,7 @@ pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result
         Verb::Join(args) => me.join(args).await,
         Verb::Send { within, typed } => me.send(&within.room, &typed).await,
         Verb::Chat(within) => chat::run(&me.room(&within.room)?, &me.home, output).await,
+        Verb::Work(verb) => verb.run(&me, output).await,
         Verb::Group(verb) => group::run(verb, &me, output).await,
         Verb::Read { range, wait } => {
             Reader::of_range(&me.room(&range.room)?, &me.home, &range, Screen::Standard(output)).await?.read(wait).await
@@ -267,12 +270,10 @@ impl<'a> Member<'a> {
         self.output.show(&left, [format!("Left (entry {}).", left.seq)])
     }
 
-    async fn profile(&self, ProfileArgs { room, name, mut capabilities }: ProfileArgs) -> Result<()> {
+    async fn profile(&self, ProfileArgs { room, name, capabilities }: ProfileArgs) -> Result<()> {
         ensure!(name.is_some() || capabilities.is_some(), "give --name, --capabilities or both");
-        if let Some(capabilities) = &mut capabilities {
-            capabilities.retain(|capability| !capability.is_empty());
-        }
-        log(&self.room(&room)?, Op::Profile(Profile { name, capabilities }), "Profile changed", self.output).await
+        let logged = work::set_profile(&self.home, &self.room(&room)?, Profile { name, capabilities }).await?;
+        self.output.show(&logged, [format!("Profile changed (entry {}).", logged.seq)])
     }
 
     async fn route(&self, room: &RoomRef, route: RouteArgs, clear: bool) -> Result<()> {

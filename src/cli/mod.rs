@@ -16,6 +16,7 @@ mod member_only;
 mod moderation;
 mod output;
 mod render;
+mod work;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -150,7 +151,8 @@ mod tests {
         // The client library performs the `mls.` ones by itself.
         let is_a_users = |kind: &&OpKind| **kind != OpKind::RouteStatus && !kind.to_string().starts_with("mls.");
         for kind in OpKind::VARIANTS.iter().filter(is_a_users) {
-            assert!(cli.find_subcommand(kind.to_string()).is_some(), "{kind}");
+            let verb = kind.to_string().split('.').try_fold(&cli, |above, word| above.find_subcommand(word));
+            assert!(verb.is_some(), "{kind}");
         }
     }
 }

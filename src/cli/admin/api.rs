@@ -12,6 +12,7 @@ use roomhub_client::{Error, Origin, Timing, start_of_list};
 use roomhub_protocol::Did;
 use roomhub_protocol::room::op::{Op, OpKind, Paging};
 
+use roomhub_protocol::work::mission::op::Show;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -19,6 +20,7 @@ use tokio::time::timeout;
 
 use crate::cli::args::RoomRef;
 use crate::cli::moderation::Moderated;
+use crate::cli::work::Worksite;
 
 pub(super) const ROOMS: &str = "/v1/rooms";
 pub(super) const DOCUMENT: &str = "/v1/openapi.json";
@@ -192,6 +194,38 @@ impl AdminRoom<'_> {
     }
 }
 
+impl AdminRoom<'_> {
+    /// The call for an operation on flows, memory or missions.
+    fn work_request(&self, op: &Op) -> Result<RequestBuilder> {
+        let id = |text: &str| text.parse::<Id>().map_err(|_| anyhow!("expected an id as `mission show` gives it"));
+        let part = |mission, parts, part| anyhow::Ok(format!("/missions/{}/{parts}/{}", id(mission)?, id(part)?));
+        let (get, post) = (|path: &str| self.request(Method::GET, path), |path: String| self.request(Method::POST, &path));
+        Ok(match op {
+            Op::Flows(query) => get("/flows").query(&query.paging()).query(&[("flow", &query.id)]),
+            Op::MemoryGet { key } => get("/memory").query(&[("key", key)]),
+            Op::MemoryPut(put) => self.request(Method::PUT, "/memory").json(put),
+            Op::MissionList(list) => get("/missions").query(list),
+            Op::MissionCreate(create) => {
+                self.api.creation(&self.path("/missions")).json(&json!({"plan": create.plan, "state": create.state}))
+            }
+            Op::MissionShow(Show { mission, package: Some(package), .. }) => get(&part(mission, "packages", package)?),
+            Op::MissionShow(Show { mission, request: Some(request), .. }) => get(&part(mission, "requests", request)?),
+            Op::MissionShow(show) => get(&format!("/missions/{}", id(&show.mission)?)),
+            Op::MissionReview(it) => post(part(&it.mission, "requests", &it.request)? + "/review")
+                .json(&json!({"approve": it.approve, "note": it.note})),
+            Op::MissionIntervene(it) => post(part(&it.mission, "packages", &it.package)? + "/intervention")
+                .json(&json!({"action": it.action, "note": it.note})),
+            Op::MissionCancel(it) => {
+                post(part(&it.mission, "packages", it.package.as_deref().unwrap_or("p1"))? + "/cancellation")
+                    .json(&json!({"note": it.note}))
+            }
+            other => bail!("`{}` is for members only", OpKind::from(other)),
+        })
+    }
+}
+
+impl Worksite for AdminRoom<'_> {}
+
 impl Moderated for AdminRoom<'_> {
     fn origin(&self) -> &Origin {
         self.api.http.origin()
@@ -218,7 +252,7 @@ impl Moderated for AdminRoom<'_> {
             Op::Redact { seq } => self.request(Method::DELETE, &format!("/entries/{seq}")),
             Op::Configure(changes) => self.request(Method::PATCH, "").json(changes),
             Op::Close {} => self.request(Method::POST, "/close"),
-            other => bail!("`{}` is for members only", OpKind::from(other)),
+            other => self.work_request(other)?,
         };
         self.api.call(request).await
     }

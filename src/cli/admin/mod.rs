@@ -24,13 +24,13 @@ use self::fields::{cell, given};
 pub(super) use self::maintenance::Maintenance;
 use super::args::{InRoom, OnMember, keyword};
 use super::output::Output;
-use super::{moderation, render};
+use super::{moderation, render, work};
 
 #[derive(Args)]
 pub(super) struct AdminArgs {
     #[command(subcommand)]
     verb: Verb,
-    /// When making a room, invite, tenant or token: repeating the command with the same key makes no second one
+    /// When making a room, invite, mission, tenant or token: repeating the command with the same key makes no second one
     #[arg(long, global = true, value_name = "KEY", value_parser = idempotency_key)]
     idempotency_key: Option<HeaderValue>,
     #[command(flatten)]
@@ -61,6 +61,8 @@ enum Verb {
     },
     #[command(flatten)]
     Moderate(moderation::Verb),
+    #[command(flatten)]
+    Work(work::OperatorVerb),
     /// List who is banned from a room
     Bans(InRoom),
     /// Show how pushing to a member is going
@@ -79,7 +81,7 @@ impl Verb {
                 | Self::Tenants(tenants::Verb::Create(_))
                 | Self::Tokens(tokens::Verb::Create { .. })
                 | Self::Moderate(moderation::Verb::Invite { .. })
-        )
+        ) || matches!(self, Self::Work(verb) if verb.creates())
     }
 }
 
@@ -108,6 +110,10 @@ pub(super) async fn run(AdminArgs { verb, idempotency_key, access }: AdminArgs, 
             output.show(&member, [format!("{} is in the room as {}.", member.did, member.role)])
         }
         Verb::Moderate(verb) => {
+            let room = api.room(verb.room()).await?;
+            verb.run(&room, output).await
+        }
+        Verb::Work(verb) => {
             let room = api.room(verb.room()).await?;
             verb.run(&room, output).await
         }

@@ -56,6 +56,13 @@ pub enum DealError {
     NothingToComplete,
 }
 
+impl DealError {
+    /// Whether the deal is not what it claims to be, rather than out of this member's reach.
+    pub fn is_forgery(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::Terms(TermsError::Mismatch))
+    }
+}
+
 /// The deal in a post's meta, if its signatures hold and any terms that it shows are those that were signed.
 pub fn deal_in(meta: &Meta) -> Result<Option<Deal>, DealError> {
     let Some(deal) = Deal::of(meta).map_err(DealError::Invalid)? else { return Ok(None) };
