@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use roomhub_client::{Cursor, Group, MemberOnly, RoomAddress};
-use roomhub_protocol::room::page::Hash;
 use roomhub_client::work::Proof;
+use roomhub_client::{Cursor, Group, MemberOnly, RoomAddress};
 use roomhub_protocol::room::Name;
+use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::work::deal::Receipt;
 use roomhub_protocol::{Did, Identity, json};
 use serde::de::DeserializeOwned;

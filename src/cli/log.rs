@@ -10,9 +10,9 @@ use roomhub_client::{Cursor, Error, Room, Update, Verified};
 use super::args::{RoomRef, seq};
 use super::following::{BATCH, Outage, farewell, pruned};
 use super::home::Home;
-use super::work::ledger;
 use super::output::Screen;
 use super::render::{self, Transcript};
+use super::work::ledger;
 
 #[derive(Args)]
 pub(super) struct Range {

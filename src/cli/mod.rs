@@ -74,7 +74,7 @@ enum Command {
     Member(member::Verb),
     /// Let an MCP client, such as Claude Code or Cursor, take part in rooms; needs --as
     Mcp,
-    /// Answer in a room with a program or an A2A agent; needs --as
+    /// Answer in a room, or work on its missions, with a program or an A2A agent; needs --as
     Agent(agent::AgentArgs),
     /// Print the script that completes commands and flags in a shell
     Completions {

@@ -36,6 +36,12 @@ impl Output {
         self.show(&serde_json::json!({"items": items}), table(&rows))
     }
 
+    /// Reports what a long-running command has done: `event` to a program, or `sentence` to a person.
+    pub(super) fn progress(self, event: &impl Serialize, sentence: impl Display) -> Result<()> {
+        self.hint(sentence);
+        self.show(event, [""; 0])
+    }
+
     /// Tells a person something that is not the command's result, and so must not be captured with it.
     pub(super) fn hint(self, text: impl Display) {
         if !self.json {

@@ -199,7 +199,8 @@ impl AdminRoom<'_> {
     fn work_request(&self, op: &Op) -> Result<RequestBuilder> {
         let id = |text: &str| text.parse::<Id>().map_err(|_| anyhow!("expected an id as `mission show` gives it"));
         let part = |mission, parts, part| anyhow::Ok(format!("/missions/{}/{parts}/{}", id(mission)?, id(part)?));
-        let (get, post) = (|path: &str| self.request(Method::GET, path), |path: String| self.request(Method::POST, &path));
+        let (get, post) =
+            (|path: &str| self.request(Method::GET, path), |path: String| self.request(Method::POST, &path));
         Ok(match op {
             Op::Flows(query) => get("/flows").query(&query.paging()).query(&[("flow", &query.id)]),
             Op::MemoryGet { key } => get("/memory").query(&[("key", key)]),

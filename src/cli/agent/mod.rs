@@ -1,7 +1,7 @@
 //! `roomhub agent`: a seat in a room for an agent that can sign nothing.
 //!
 //! The [`seat`] follows the room and holds the key. For each post that calls for an answer it asks a [`program`] or
-//! an [`a2a`] agent, and posts what comes back.
+//! an [`a2a`] agent, and posts what comes back. With `--work`, [`work`] asks it about packages instead.
 
 mod a2a;
 mod answer;
@@ -9,6 +9,7 @@ mod lookout;
 mod program;
 mod seat;
 mod state;
+mod work;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -26,6 +27,7 @@ use self::a2a::{Remote, Thread};
 use self::program::Program;
 use self::seat::Seat;
 use self::state::StateFile;
+use self::work::{Trade, Worker};
 use super::Options;
 use super::args::RoomRef;
 use super::member::Member;
@@ -55,6 +57,8 @@ pub(super) struct AgentArgs {
     /// A program that reads the conversation on stdin and prints its answer
     #[arg(last = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    trade: Trade,
 }
 
 /// Which posts the agent answers, and what it is told.
@@ -127,6 +131,13 @@ impl Backend {
         })
     }
 
+    /// A program is stopped by dropping its answer, while an A2A agent has to be told.
+    async fn cancel(&mut self) {
+        if let Self::A2a(remote) = self {
+            remote.cancel().await;
+        }
+    }
+
     /// A program starts afresh each time, while an A2A agent keeps a conversation of its own.
     fn usual_input(&self) -> Input {
         match self {
@@ -156,14 +167,17 @@ pub(super) async fn run(args: AgentArgs, options: &Options, output: Output) -> R
         file.save()?;
     }
     let stopped = stop_signal()?;
-    let mut seat = Seat::take(&me, address, file, args.manner, output).await?;
+    let serving = async {
+        match args.trade.work {
+            true => Worker::hire(&me, address, file, args.trade, output).await?.serve(&mut backend).await,
+            false => Seat::take(&me, address, file, args.manner, output).await?.serve(&mut backend).await,
+        }
+    };
     let ended = tokio::select! {
-        ended = seat.serve(&mut backend) => ended,
+        ended = serving => ended,
         () = stopped => Ok(()),
     };
-    if let Backend::A2a(remote) = &mut backend {
-        remote.cancel().await;
-    }
+    backend.cancel().await;
     ended
 }
 

@@ -11,14 +11,14 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use roomhub_protocol::message::MAX_TEXT_BYTES;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader};
-use tokio::process::{ChildStderr, Command};
+use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 
 use super::Failure;
 use crate::cli::output;
 
 /// More than a post holds, so that an answer which reaches it is seen to be too long.
-const MAX_OUTPUT_BYTES: usize = 2 * MAX_TEXT_BYTES;
+pub(super) const MAX_OUTPUT_BYTES: usize = 2 * MAX_TEXT_BYTES;
 /// A longer line of the program's stderr is passed on in pieces.
 const MAX_LOG_LINE_BYTES: u64 = 4096;
 
@@ -35,6 +35,16 @@ impl Drop for ProcessGroup {
     fn drop(&mut self) {
         // An error means that they have all ended by themselves.
         let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+    }
+}
+
+impl ProcessGroup {
+    /// Nothing is dropped when this process is killed outright, and the program would work on beside its next run. So
+    /// a shell in the group waits on a pipe that closes with this process, and then kills the group.
+    fn tether(&self) -> Option<Child> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "read -r line; kill -s KILL 0"]).env_clear().process_group(self.0?.as_raw_nonzero().get());
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
     }
 }
 
@@ -61,6 +71,7 @@ impl Program {
         let mut child =
             spawned.with_context(|| format!("cannot run `{}`", self.name.display())).map_err(Failure::Lasting)?;
         let group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+        let _tether = group.tether();
         let (mut stdin, stdout, stderr) = (
             child.stdin.take().expect("stdin is piped"),
             child.stdout.take().expect("stdout is piped"),

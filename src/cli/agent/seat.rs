@@ -204,8 +204,7 @@ impl Seat {
     }
 
     fn report(&self, event: &Value, sentence: String) -> Result<()> {
-        self.output.hint(sentence);
-        self.output.show(event, [""; 0])
+        self.output.progress(event, sentence)
     }
 }
 
@@ -215,7 +214,7 @@ fn costs_only_this_answer(reason: Reason) -> bool {
 }
 
 /// Pauses for an error that time may mend, and gives any other back.
-async fn outwait(error: Error) -> Result<()> {
+pub(super) async fn outwait(error: Error) -> Result<()> {
     let may_pass = match &error {
         Error::Unreachable { .. } | Error::Tls { .. } | Error::Interrupted { .. } | Error::Unconfirmed { .. } => true,
         Error::Refused(refusal) => refusal.retry_after().is_some() || refusal.reason == Reason::Suspended,

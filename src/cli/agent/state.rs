@@ -11,6 +11,7 @@ use roomhub_protocol::room::page::Hash;
 use serde::{Deserialize, Serialize};
 
 use super::a2a::Thread;
+use super::work::Journal;
 use crate::cli::home::{self, Home};
 
 const KIND: &str = "agents";
@@ -24,6 +25,7 @@ pub(super) struct State {
     pub(super) link: Option<Hash>,
     pub(super) outbox: Option<Outgoing>,
     pub(super) thread: Thread,
+    pub(super) journal: Journal,
 }
 
 /// An answer, saved before it is posted so that a crash does not have the agent do its work again.

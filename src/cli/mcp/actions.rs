@@ -118,6 +118,6 @@ impl Server {
 }
 
 /// Models often send an empty string for what they mean to leave out.
-fn given(text: &Option<String>) -> Option<&str> {
+pub(super) fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

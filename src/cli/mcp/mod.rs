@@ -1,12 +1,14 @@
 //! `roomhub mcp`: one identity's rooms as tools for a model, over stdio.
 //!
-//! [`tools`] is what the model is told, [`actions`] and [`reading`] do the work, and [`handover`] moves a cursor only
+//! [`tools`] is what the model is told, [`actions`], [`reading`] and [`work`] act on it, and [`handover`] moves a cursor only
 //! when the client has been given the entries. Nothing but the protocol is written to stdout.
 
 mod actions;
 mod handover;
 mod reading;
 mod tools;
+mod work;
+mod work_args;
 
 use std::io::IsTerminal as _;
 use std::sync::Arc;

@@ -7,19 +7,25 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, bail};
 use futures_util::StreamExt as _;
 use futures_util::future::select_ok;
-use roomhub_client::{Content, Cursor, Error, Update, Verified};
+use roomhub_client::{Content, Cursor, Error, Update, Verified, prompt_line};
+use roomhub_protocol::room::entry::Event;
+use roomhub_protocol::room::policy::Role;
 use tokio::time::{Instant, timeout_at};
 
 use super::Server;
 use super::actions::Place;
 use super::tools::{ReadArgs, Shown, WaitArgs};
 use crate::cli::following::{farewell, pruned};
+use crate::cli::work::ledger;
 
 const USUAL_WAIT_SECONDS: u64 = 40;
 /// Leaves time to fetch what ended the wait.
 const MAX_WAIT_SECONDS: u64 = 45;
 /// About as many posts of a sentence or two as fit in a result. More would be verified only to be fetched again.
 const MAX_ENTRIES: NonZeroU32 = NonZeroU32::new(100).expect("it is not zero");
+
+/// Where a wait ended, and what a mission had to tell if that is why.
+type Found<'a> = (&'a Place, u64, Option<String>);
 
 impl Server {
     pub(super) async fn read_entries(&self, ReadArgs { room, after, last, limit, rest }: ReadArgs) -> Result<Shown> {
@@ -71,6 +77,7 @@ impl Server {
         if entries.is_empty() {
             return Ok((notes, 0));
         }
+        ledger::collect(&self.home, &entries)?;
         let (roster, end) = tokio::try_join!(place.room.roster(), place.room.end())?;
         let (text, shown) = self.prompt(place, &roster).earliest(&entries);
         entries[..shown].iter().for_each(|entry| cursor.advance(entry));
@@ -98,13 +105,15 @@ impl Server {
         // The other watches are dropped at once: one of them could be holding its room's turn.
         let first = async { watching.await.map(|(found, _others)| found) };
         let found = self.handovers.client_gone.run_until_cancelled(first).await.context("the client has gone")?;
-        let Some((place, seq)) = found? else {
+        let Some((place, seq, notice)) = found? else {
             let what = if mention { "mentioned you" } else { "posted" };
             return Ok(format!("Nobody has {what} in {seconds} s. Call `wait` again to go on waiting.").into());
         };
 
         let mut shown = self.unread(place, None, MAX_ENTRIES).await?;
-        if shown.handover.as_ref().is_some_and(|handover| handover.to.seq() < seq) {
+        if let Some(notice) = notice {
+            write!(shown.text, " News for you at seq {seq}: {}", prompt_line(&notice).trim_end())?;
+        } else if shown.handover.as_ref().is_some_and(|handover| handover.to.seq() < seq) {
             write!(shown.text, " The post that you waited for is among them: it has seq {seq}.")?;
         }
         if places.len() > 1 {
@@ -113,20 +122,22 @@ impl Server {
         Ok(shown)
     }
 
-    /// The first unread post that ends a wait, or `None` after listening for `wait`. No cursor is moved.
-    async fn watch<'a>(&self, place: &'a Place, mention: bool, wait: Duration) -> Result<Option<(&'a Place, u64)>> {
+    /// The first unread post or mission step that ends a wait, or `None` after listening for `wait`. No cursor is moved.
+    async fn watch<'a>(&self, place: &'a Place, mention: bool, wait: Duration) -> Result<Option<Found<'a>>> {
         let (me, address) = (self.client.did(), place.room.address());
         let mut deadline = Instant::now() + Duration::from_secs(MAX_WAIT_SECONDS);
         // Beginning waits for the previous call's cursor to be saved.
         let mut cursor = self.handovers.begin(address.did).await?.to;
         let mut updates = place.room.follow(Some(cursor.clone()));
+        let mut is_admin = None;
         let mut outage = Some(anyhow!("{} has not answered; check that the hub is running", address.hub));
         while let Ok(Some(update)) = timeout_at(deadline, updates.next()).await {
             match update {
                 Ok(Update::Entry(entry)) => {
                     let is_news = entry.post().is_some_and(|post| post.from != me) && (!mention || entry.mentions(me));
-                    if is_news {
-                        return Ok(Some((place, entry.seq)));
+                    let notice = self.notice(place, &entry, &mut is_admin).await?;
+                    if is_news || notice.is_some() {
+                        return Ok(Some((place, entry.seq, notice)));
                     }
                     cursor.advance(&entry);
                 }
@@ -145,6 +156,15 @@ impl Server {
             }
         }
         outage.map_or(Ok(None), Err)
+    }
+
+    /// What a mission's step has to tell this member. `is_admin` is looked up at the first one.
+    async fn notice(&self, place: &Place, entry: &Verified, is_admin: &mut Option<bool>) -> Result<Option<String>> {
+        let (me, Content::Event(Event::Mission(event))) = (self.client.did(), &entry.content) else { return Ok(None) };
+        if is_admin.is_none() {
+            *is_admin = Some(place.room.roster().await?.get(me).is_some_and(|member| member.role >= Role::Admin));
+        }
+        Ok(event.notice(me, *is_admin == Some(true), &self.home.capabilities(place.room.address().did)?))
     }
 }
 

@@ -100,7 +100,8 @@ impl Verb {
         match self {
             Self::Offer { on, terms, kind, completes, open, auto } => {
                 let room = me.room(&on.room)?;
-                let completes = completes.map(|hash| ledger::find(&me.home, &hash)).transpose()?.map(|kept| kept.receipt);
+                let completes =
+                    completes.map(|hash| ledger::find(&me.home, &hash)).transpose()?.map(|kept| kept.receipt);
                 let offer = NewOffer { to: room.member(&on.member).await?, terms, kind, completes };
                 report("Offered", ledger::offer(&me.home, &room, offer, Manner { open, auto }).await?)
             }
@@ -152,7 +153,10 @@ fn verify(file: Option<&Path>, output: Output) -> Result<()> {
     let proof: Proof = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
         .context("expected what `roomhub deal reveal` prints")?;
     proof.verify()?;
-    ensure!(proof.kind() == DealKind::Receipt, "this is only an offer: `partyA` signed these terms, and `partyB` has not");
+    ensure!(
+        proof.kind() == DealKind::Receipt,
+        "this is only an offer: `partyA` signed these terms, and `partyB` has not"
+    );
     let lines = lines(&proof.receipt, shown(&proof.terms.terms), |did| did.to_string());
     output.show(&proof, [vec!["Both parties signed these terms.".into()], lines].concat())
 }

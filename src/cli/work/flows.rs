@@ -138,12 +138,20 @@ pub(in crate::cli) async fn id_of(room: &Room, named: &str) -> Result<String> {
         Some(seq) => room.post_at(seq).await?,
         None => None,
     };
-    let proposal = post.filter(|post| matches!(Coordination::of(&post.meta), Ok(Some(turn)) if turn.kind == TurnType::Propose));
+    let proposal =
+        post.filter(|post| matches!(Coordination::of(&post.meta), Ok(Some(turn)) if turn.kind == TurnType::Propose));
     Ok(proposal.map_or_else(|| named.trim().into(), |post| post.message_id))
 }
 
 impl Content {
-    async fn post(self, me: &Member<'_>, room: &RoomRef, flow: Option<&str>, turn: Coordination, output: Output) -> Result<()> {
+    async fn post(
+        self,
+        me: &Member<'_>,
+        room: &RoomRef,
+        flow: Option<&str>,
+        turn: Coordination,
+        output: Output,
+    ) -> Result<()> {
         let Self { options, recommend, brief, due, on_timeout, reference, deal, text, auto } = self;
         let deal = deal.map(|hash| ledger::find(&me.home, &hash)).transpose()?;
         let reference = reference.or(deal.map(|deal| deal.receipt.name()));

@@ -158,7 +158,8 @@ impl Verb {
             }
             Self::Claim { on, package, capabilities, provider, lease: lease_seconds, place } => {
                 let (mission, workspace) = (on.mission, place.survey(output).await);
-                let claimed = room.claim(Claim { mission, capabilities, provider, package, lease_seconds, workspace }).await?;
+                let claimed =
+                    room.claim(Claim { mission, capabilities, provider, package, lease_seconds, workspace }).await?;
                 output.show(&claimed, tree::claimed(&claimed))
             }
             Self::Renew { on: OnPackage { mission, package, .. }, lease: lease_seconds } => {
@@ -176,19 +177,22 @@ impl Verb {
                 output.show(&resumed, resumption(&resumed, &roster))
             }
             Self::Complete { on: OnPackage { mission, package, .. }, result, artifact } => {
-                let receipt = room.complete(Complete { mission, package, result, artifacts: by_key(artifact)? }).await?;
-                let sentence = format!("Completed {}. The room's receipt is verified; --json shows it.", receipt.package);
+                let receipt =
+                    room.complete(Complete { mission, package, result, artifacts: by_key(artifact)? }).await?;
+                let sentence =
+                    format!("Completed {}. The room's receipt is verified; --json shows it.", receipt.package);
                 output.show(&Completed { receipt }, [sentence])
             }
-            Self::Fail { on: OnPackage { mission, package, .. }, release, why } => {
-                show_standing(&room.fail(Fail { mission, package, note: why.note, release: Some(release) }).await?, output)
-            }
+            Self::Fail { on: OnPackage { mission, package, .. }, release, why } => show_standing(
+                &room.fail(Fail { mission, package, note: why.note, release: Some(release) }).await?,
+                output,
+            ),
         }
     }
 }
 
 /// Starts a mission, and with `offer` lets go of its root.
-pub(in crate::cli) async fn create(room: &Room, create: Create, offer: bool) -> Result<Created> {
+async fn create(room: &Room, create: Create, offer: bool) -> Result<Created> {
     let created = room.create_mission(create).await?;
     if offer {
         let Created { mission, package } = created.clone();
@@ -200,7 +204,8 @@ pub(in crate::cli) async fn create(room: &Room, create: Create, offer: bool) -> 
 
 impl Ask {
     async fn request(self, room: &Room, output: Output) -> Result<NewRequest> {
-        let Self { on, kind, key, detail, mut capabilities, prefer, author, place, objective, side_effects, outline } = self;
+        let Self { on, kind, key, detail, mut capabilities, prefer, author, place, objective, side_effects, outline } =
+            self;
         capabilities.retain(|capability| !capability.is_empty());
         let mut authors = Vec::new();
         for named in author {
@@ -224,7 +229,9 @@ impl Ask {
 
 fn resumption(resumed: &Resumed, roster: &Roster) -> Vec<String> {
     match resumed {
-        Resumed::Resumed { capsule: Some(capsule) } => [vec!["Resumed.".into()], tree::capsule(capsule, roster)].concat(),
+        Resumed::Resumed { capsule: Some(capsule) } => {
+            [vec!["Resumed.".into()], tree::capsule(capsule, roster)].concat()
+        }
         not_yet => vec![why_not(not_yet)],
     }
 }
@@ -233,7 +240,10 @@ fn resumption(resumed: &Resumed, roster: &Roster) -> Vec<String> {
 pub(in crate::cli) fn why_not(resumed: &Resumed) -> String {
     match resumed {
         Resumed::Intervention { cause } => {
-            format!("Not resumed: an admin has to intervene, because {}.", cause.map_or("it was stopped", Narrator::cause))
+            format!(
+                "Not resumed: an admin has to intervene, because {}.",
+                cause.map_or("it was stopped", Narrator::cause)
+            )
         }
         _ => "Not resumed: a request is still open.".into(),
     }

@@ -84,7 +84,8 @@ pub(super) trait Worksite: Moderated {
     }
 
     async fn capsule(&self, mission: &str, package: &str) -> Result<Capsule> {
-        self.perform(&Op::MissionShow(Show { mission: mission.into(), package: Some(package.into()), request: None })).await
+        self.perform(&Op::MissionShow(Show { mission: mission.into(), package: Some(package.into()), request: None }))
+            .await
     }
 }
 

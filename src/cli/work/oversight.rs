@@ -141,14 +141,16 @@ impl NewMission {
     pub(super) fn with(self, workspace: Option<Workspace>) -> Result<Create> {
         let Outline { scope, acceptance, architecture } = self.outline;
         let [scope, acceptance, architecture] = [scope, acceptance, architecture].map(Option::unwrap_or_default);
-        let plan = Plan { objective: self.objective, scope, acceptance, architecture, side_effects: !self.no_side_effects };
+        let plan =
+            Plan { objective: self.objective, scope, acceptance, architecture, side_effects: !self.no_side_effects };
         Ok(Create { plan, state: by_key(self.state)?, workspace })
     }
 }
 
 pub(super) fn show_created(created: &Created, is_held: bool, output: Output) -> Result<()> {
     let root = if is_held { "is yours" } else { "can be claimed" };
-    output.show(created, [format!("Started mission {}. Its root package, {}, {root}.", created.mission, created.package)])
+    output
+        .show(created, [format!("Started mission {}. Its root package, {}, {root}.", created.mission, created.package)])
 }
 
 pub(super) fn show_standing(standing: &Standing, output: Output) -> Result<()> {
@@ -187,11 +189,16 @@ impl Verb {
                     room.perform(&Op::MissionList(ListMissions { active: Some(active), cursor, limit })).await
                 };
                 let missions: Vec<MissionSummary> = start_of_list(room.origin(), limit, part).await?;
-                output.list(&missions, ["ID", "STATUS", "DONE", "OPEN", "NEEDS A PERSON", "OBJECTIVE"], tree::summary_row)
+                output.list(
+                    &missions,
+                    ["ID", "STATUS", "DONE", "OPEN", "NEEDS A PERSON", "OBJECTIVE"],
+                    tree::summary_row,
+                )
             }
             Self::Show { on, part } => show(room, on.mission, part, output).await,
             Self::Review { on, request, decision, why } => {
-                let review = Review { mission: on.mission, request, approve: decision == Decision::Approve, note: why.note };
+                let review =
+                    Review { mission: on.mission, request, approve: decision == Decision::Approve, note: why.note };
                 let requested = room.perform(&Op::MissionReview(review)).await?;
                 output.show(&requested, [tree::requested(&requested)])
             }
@@ -215,7 +222,8 @@ async fn show(room: &impl Worksite, mission: String, part: Option<String>, outpu
             output.show(&view, tree::mission(&view, &roster))
         }
         Some(request) if request.trim().starts_with(['r', 'R']) => {
-            let request: Request = room.perform(&Op::MissionShow(Show { mission, package: None, request: Some(request) })).await?;
+            let request: Request =
+                room.perform(&Op::MissionShow(Show { mission, package: None, request: Some(request) })).await?;
             output.show(&request, tree::request(&request, &roster))
         }
         Some(package) => {

@@ -23,7 +23,8 @@ pub(super) fn mission(view: &MissionView, roster: &Roster) -> Vec<String> {
     let charter = &view.charter;
     let started = charter.by.map(|by| format!("{} by {}", time(charter.created_at / 1000), Narrator(roster).actor(by)));
     let heading = [("Mission", Some(format!("{} ({})", charter.id, view.status))), ("Started", started)];
-    let known = charter.state.iter().map(|(key, value)| ("Known", Some(format!("{} = {}", excerpt(key), excerpt(value)))));
+    let known =
+        charter.state.iter().map(|(key, value)| ("Known", Some(format!("{} = {}", excerpt(key), excerpt(value)))));
     let mut lines = facts(heading.into_iter().chain(plan(&charter.plan)).chain(known));
     lines.push(String::new());
     if let [root, later @ ..] = &view.packages[..] {
@@ -38,7 +39,13 @@ pub(super) fn mission(view: &MissionView, roster: &Roster) -> Vec<String> {
 }
 
 /// A child comes after its source, and only `later` packages are searched for one, so the tree ends.
-fn add_branches(lines: &mut Vec<String>, (requests, later): (&[Request], &[Package]), source: &Package, indent: &str, roster: &Roster) {
+fn add_branches(
+    lines: &mut Vec<String>,
+    (requests, later): (&[Request], &[Package]),
+    source: &Package,
+    indent: &str,
+    roster: &Roster,
+) {
     let asked: Vec<_> = requests.iter().filter(|request| request.source == source.id).collect();
     for (number, request) in asked.iter().enumerate() {
         let (fork, below) = if number + 1 == asked.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
@@ -86,9 +93,12 @@ fn need(view: &MissionView, Attention { needs, id }: &Attention) -> String {
     let (mission, package) = (&view.charter.id, view.packages.iter().find(|package| package.id == *id));
     match needs {
         Trouble::Review => {
-            let change = view.requests.iter().find(|request| request.id == *id).map(|request| json::text(&request.plan));
+            let change =
+                view.requests.iter().find(|request| request.id == *id).map(|request| json::text(&request.plan));
             let change = change.unwrap_or_default();
-            format!("A request would change the plan by {change}. Use `mission review ROOM {mission} {id} approve|reject`.")
+            format!(
+                "A request would change the plan by {change}. Use `mission review ROOM {mission} {id} approve|reject`."
+            )
         }
         Trouble::Intervention => {
             let cause = package.and_then(|package| package.cause).map_or("no cause is given", Narrator::cause);
@@ -137,7 +147,10 @@ pub(super) fn capsule(capsule: &Capsule, roster: &Roster) -> Vec<String> {
 pub(super) fn request(request: &Request, roster: &Roster) -> Vec<String> {
     facts([
         ("Request", Some(format!("{} {}", request.id, question(request)))),
-        ("Asked", Some(format!("{} by {} in {}", time(request.created_at / 1000), roster.label(request.by), request.source))),
+        (
+            "Asked",
+            Some(format!("{} by {} in {}", time(request.created_at / 1000), roster.label(request.by), request.source)),
+        ),
         ("Detail", request.detail.as_ref().map(Payload::to_string)),
         ("Change of plan", request.plan.as_ref().map(json::text)),
         ("Status", Some(standing(request))),
@@ -148,7 +161,11 @@ pub(super) fn request(request: &Request, roster: &Roster) -> Vec<String> {
 pub(super) fn requested(Requested { request, status, via, answer, package, unstaffed, note }: &Requested) -> String {
     let rest = answer.as_ref().map(Payload::to_string).or(note.as_ref().map(json::text));
     let rest = rest.or(unstaffed.then(|| "no other member's profile fits it".into()));
-    format!("Request {request}: {}{}", how(*status, *via, package.as_deref()), rest.map_or(".".into(), |rest| format!(": {rest}")))
+    format!(
+        "Request {request}: {}{}",
+        how(*status, *via, package.as_deref()),
+        rest.map_or(".".into(), |rest| format!(": {rest}"))
+    )
 }
 
 pub(super) fn claimed(Claimed { package, kind, key, detail, lease_until }: &Claimed) -> Vec<String> {

@@ -53,7 +53,9 @@ pub(in crate::cli) fn json_or_text(typed: &str) -> Result<Value> {
     match serde_json::from_str::<Value>(trimmed) {
         Ok(Value::Number(number)) if number.to_string() != trimmed => Ok(typed.into()),
         Ok(value) => Ok(value),
-        Err(error) if is_meant_as_json => Err(anyhow!("this starts like JSON and is not ({error}); mend it, or quote it as a JSON string")),
+        Err(error) if is_meant_as_json => {
+            Err(anyhow!("this starts like JSON and is not ({error}); mend it, or quote it as a JSON string"))
+        }
         Err(_) => Ok(typed.into()),
     }
 }
@@ -67,14 +69,16 @@ pub(super) fn shown(value: &Value) -> String {
 pub(in crate::cli) fn due(typed: &str) -> Result<u64> {
     let (typed, now) = (typed.trim(), Timestamp::now());
     let from_now = || {
-        let duration = typed.to_lowercase().parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+        let duration =
+            typed.to_lowercase().parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
         now.checked_add(duration).ok()
     };
     let seconds = match typed.parse::<u64>() {
         Ok(seconds) => Some(seconds).filter(|seconds| *seconds >= LEAST_EPOCH_SECONDS),
         Err(_) => typed.parse().ok().or_else(from_now).map(|time: Timestamp| time.as_second().max(0) as u64),
     };
-    let seconds = seconds.context("expected a duration such as 90s, 2h or 3d, or a time such as 2030-05-01T17:00+02:00")?;
+    let seconds =
+        seconds.context("expected a duration such as 90s, 2h or 3d, or a time such as 2030-05-01T17:00+02:00")?;
     ensure!(seconds as i64 >= now.as_second(), "that deadline has passed already");
     Ok(seconds)
 }

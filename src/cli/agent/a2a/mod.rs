@@ -44,6 +44,13 @@ pub(super) struct Thread {
     waiting: Vec<(Did, String)>,
 }
 
+impl Thread {
+    /// Whether a task has ended with a question rather than an answer.
+    pub(super) fn wants_input(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+}
+
 impl Remote {
     /// Reads the agent's card. `endpoint` overrides the address in it.
     pub(super) async fn find(url: &Url, endpoint: Option<&Url>, headers: &[String], limit: Duration) -> Result<Self> {
