@@ -72,3 +72,24 @@ async fn a_log_that_was_cut_or_changed_stops_the_page() {
     browser.counts("#composer", 0).await;
     assert_eq!(browser.texts("#log .text").await, json!(["pay 10"]));
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium and Playwright"]
+async fn work_is_told_in_a_sentence_an_entry() {
+    let hub = Hub::start().await;
+    let room = hub.room(json!({"preset": "public"})).await;
+    let mut browser = Browser::joined(&room.url, "guest").await;
+    let op = async |op, arguments| room.owner.op(&room, op, arguments).await.unwrap();
+    let mission = op("mission.create", json!({"plan": {"objective": "<b>Ship</b>"}})).await["mission"].clone();
+    op("mission.request", json!({"mission": mission, "source": "p1", "kind": "DELEGATE", "key": "lexer"})).await;
+    op("mission.cancel", json!({"mission": mission})).await;
+    op("memory.put", json!({"key": "style", "value": 1})).await;
+    let overdue = json!({"coordination": {"type": "propose", "due": 1}});
+    room.send(&room.owner.message(&room, "Lunch?").with(overdue)).await.unwrap();
+    for words in
+        ["“<b>Ship</b>”", "DELEGATE “lexer”", "p2 can be claimed", "cancelled package p1", "set “style”", "still open"]
+    {
+        browser.sees("#log", words).await;
+    }
+    browser.sees("#status", "verified").await;
+}

@@ -84,6 +84,7 @@ async fn every_operation_and_parameter_in_the_openapi_document_has_a_verb() {
     moderation(&operator, &hub).await;
     messages(&operator, &hub).await;
     the_hub(&operator).await;
+    work(&operator, &hub).await;
 
     let document = operator.json("openapi").await;
     let (calls, mut missing) = (operator.calls.lock(), Vec::new());
@@ -197,6 +198,33 @@ async fn messages(operator: &Operator, hub: &Hub) {
     assert_eq!(kinds("log desk --after 2").await, json!(["joined", "erased", "redacted"]));
     assert_eq!(kinds("log desk --limit 2").await, json!(["created", "joined"]));
     assert_eq!(operator.json("export desk desk.ndjson").await["head"]["seq"], 5);
+}
+
+async fn work(operator: &Operator, hub: &Hub) {
+    let room = hub.room(json!({"name": "yard"})).await;
+    let proposal =
+        room.owner.message(&room, "Lunch?").with(json!({"coordination": {"type": "propose", "goal": "Lunch"}}));
+    room.send(&proposal).await.unwrap();
+    operator.says("flows yard --limit 5", &[&proposal.id, "open", "Lunch"]).await;
+    operator.says(&format!("flows yard {}", proposal.id), &["Goal: Lunch", "host's word"]).await;
+    operator.says("memory put yard a&b/c [1] --if-version 0", &["version 1"]).await;
+    operator.says("memory get yard a&b/c", &["[1]"]).await;
+
+    let create = "mission create yard Build --state k=v --idempotency-key m";
+    let created = operator.json(create).await;
+    assert_eq!(operator.json(create).await, created);
+    let mission = text(&created["mission"]);
+    room.owner.op(&room, "mission.claim", json!({"mission": mission})).await.unwrap();
+    let change = json!({"mission": mission, "source": "p1", "kind": "NEED_INFO", "key": "k", "plan": {"scope": "all"}});
+    let asked = room.owner.op(&room, "mission.request", change).await.unwrap();
+    let request = text(&asked["request"]);
+    operator.says("mission list yard --active", &[&format!("{mission} active 0/1 0 1 Build")]).await;
+    operator.says(&format!("mission show yard {mission}"), &["by [the operator]", "Waiting for a person"]).await;
+    operator.says(&format!("mission review yard {mission} {request} approve"), &["answered via state"]).await;
+    operator.says(&format!("mission show yard {mission} {request}"), &["Answer: \"v\""]).await;
+    operator.says(&format!("mission show yard {mission} p1"), &["Scope: \"all\""]).await;
+    operator.says(&format!("mission intervene yard {mission} p1 release"), &["p1: open"]).await;
+    operator.says(&format!("mission cancel yard {mission} --note enough"), &["p1: cancelled"]).await;
 }
 
 async fn the_hub(operator: &Operator) {

@@ -31,6 +31,7 @@ const FILES: &[(&str, &str)] = files![
     "protocol/room.js",
     "storage.js",
     "transcript.js",
+    "work.js",
 ];
 
 pub(in crate::gateway) async fn asset(name: web::Path<String>) -> Result<HttpResponse, Problem> {

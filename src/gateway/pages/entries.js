@@ -2,12 +2,14 @@
 
 import { button, element, oneLine, visible } from "./dom.js";
 import { findMentions } from "./mentions.js";
+import { workSentence } from "./work.js";
 
 /** @import { People } from "./people.js" */
 /** @import { Entry } from "./protocol/log.js" */
 /** @typedef {{reply: (post: Entry) => void, erase: (post: Entry) => void, reveal: (seq: number) => void}} Actions */
 
 const MAX_QUOTED = 200;
+const MAX_TAG = 16;
 const MAX_MENTIONS_SHOWN = 16;
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 
@@ -49,8 +51,10 @@ function postRow(post, people, actions) {
   /** @param {string} label @param {string} meaning */
   const tag = (label, meaning) => heading.append(Object.assign(element("span", "tag", label), { title: meaning }));
   if (post.meta.auto === true) tag("auto", "A program sent this without a person asking.");
-  if (!post.metaBound && (mentioned.length > 0 || post.meta.replyTo || post.meta.auto)) {
-    tag("unsigned details", "The author signed the text, but its reply, mentions and auto mark are the hub's word.");
+  const turn = post.meta.coordination?.type;
+  if (typeof turn === "string") tag(oneLine(turn.slice(0, MAX_TAG)), "A turn of a flow; `roomhub flows` shows it.");
+  if (!post.metaBound && (mentioned.length > 0 || post.meta.replyTo || post.meta.auto || turn)) {
+    tag("unsigned details", "The author signed the text, but its reply, mentions, turn and auto mark are the hub's word.");
   }
   const tools = element("span", "tools", button("Reply", () => actions.reply(post), "quiet reply"));
   tools.append(button("Erase", () => actions.erase(post), "quiet erase"));
@@ -121,6 +125,6 @@ function sentence(event, people) {
     case "closed":
       return event.by ? [by(), " closed the room"] : ["The room's time ran out"];
     default:
-      return undefined;
+      return workSentence(event, people);
   }
 }

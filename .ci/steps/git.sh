@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+step "Git, for the workspaces of missions"
+need_packages git
