@@ -68,3 +68,16 @@ async fn memory_is_set_by_version_and_forgotten() {
     owner.does("memory put workshop k null --if-version 1").await;
     assert_has(&owner.does("memory get workshop k").await, json!({"value": null, "version": 2}));
 }
+
+#[tokio::test]
+async fn a_member_only_room_has_flows_and_deals_but_no_missions() {
+    let workshop = Workshop::open(&["--preset", "secret"]).await;
+    let (planner, coder) = (&workshop.owner, workshop.guest("coder").await);
+    let flow = planner.does("propose workshop Lunch --option soup").await["seq"].clone();
+    coder.says(&format!("turn workshop {flow} accept --choice soup"), &["now agreed"]).await;
+    assert_has(&planner.does("flows workshop").await["items"][0], json!({"goal": "Lunch", "choice": "soup"}));
+    coder.refuses("turn workshop 99 deliver", "no such flow").await;
+    let offer = planner.does("deal offer workshop coder you_pay").await;
+    coder.says(&format!("deal sign workshop {}", offer["seq"]), &["Signed deal"]).await;
+    planner.refuses("mission list workshop", "member-only").await;
+}

@@ -284,6 +284,20 @@ mod tests {
     }
 
     #[test]
+    fn work_is_told_within_the_bound() {
+        let worst = "\u{1}".repeat(128);
+        let (roster, [me, other]) = roster([worst.as_str(); 2]);
+        let mut proposal = NewPost::new("<".repeat(5000));
+        let turn = serde_json::json!({"type": "propose", "options": vec!["<".repeat(200); 9]});
+        proposal.meta = proposal.meta.with("coordination", turn);
+        let remembered = Event::Memory { by: By::Member(other), key: "<".repeat(256).parse().unwrap(), version: 1 };
+        for (entry, field) in [(post(1, other, proposal), "does"), (event(2, remembered), "says")] {
+            let (text, taken) = Prompt { room_name: &worst, me, roster: &roster, max_bytes: 0 }.earliest(&[entry]);
+            assert!(text.len() <= Prompt::MIN_BYTES && taken == 1 && turns(&text)[0][field].is_string(), "{text}");
+        }
+    }
+
+    #[test]
     fn replies_are_linked_and_redacted_posts_left_out() {
         let (roster, [me, ann]) = roster(["me", "ann"]);
         let question = NewPost::new("when?");

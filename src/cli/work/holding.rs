@@ -153,8 +153,11 @@ impl Verb {
         match self {
             Self::Oversee(verb) => verb.run(room, output).await,
             Self::Create { new, offer, place } => {
-                let workspace = if offer { None } else { place.survey(output).await };
-                show_created(&create(room, new.with(workspace)?, offer).await?, !offer, output)
+                let mut new = new.into_create()?;
+                if !offer {
+                    new.workspace = place.survey(output).await;
+                }
+                show_created(&create(room, new, offer).await?, !offer, output)
             }
             Self::Claim { on, package, capabilities, provider, lease: lease_seconds, place } => {
                 let (mission, workspace) = (on.mission, place.survey(output).await);

@@ -8,7 +8,7 @@ use roomhub_client::{Roster, start_of_list};
 use roomhub_protocol::room::op::{Op, Paging};
 use roomhub_protocol::work::Payload;
 use roomhub_protocol::work::mission::op::*;
-use roomhub_protocol::work::mission::{MissionSummary, Plan, Request, Workspace};
+use roomhub_protocol::work::mission::{MissionSummary, Plan, Request};
 
 use super::values::{by_key, pair, payload};
 use super::{Worksite, tree};
@@ -138,12 +138,12 @@ pub(in crate::cli) struct NewMission {
 }
 
 impl NewMission {
-    pub(super) fn with(self, workspace: Option<Workspace>) -> Result<Create> {
+    pub(super) fn into_create(self) -> Result<Create> {
         let Outline { scope, acceptance, architecture } = self.outline;
         let [scope, acceptance, architecture] = [scope, acceptance, architecture].map(Option::unwrap_or_default);
         let plan =
             Plan { objective: self.objective, scope, acceptance, architecture, side_effects: !self.no_side_effects };
-        Ok(Create { plan, state: by_key(self.state)?, workspace })
+        Ok(Create { plan, state: by_key(self.state)?, workspace: None })
     }
 }
 
@@ -167,7 +167,9 @@ impl OperatorVerb {
 
     pub(super) async fn run(self, room: &impl Worksite, output: Output) -> Result<()> {
         match self {
-            Self::Create(new) => show_created(&room.perform(&Op::MissionCreate(new.with(None)?)).await?, false, output),
+            Self::Create(new) => {
+                show_created(&room.perform(&Op::MissionCreate(new.into_create()?)).await?, false, output)
+            }
             Self::Oversee(verb) => verb.run(room, output).await,
         }
     }
