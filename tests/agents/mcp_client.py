@@ -29,7 +29,17 @@ async def main(mode: str, link: str, binary: str, home: str) -> None:
             return result.content[0].text
 
         tools = (await client.list_tools()).tools
-        assert {tool.name for tool in tools} == {"join", "list", "send", "read", "wait", "status", "turn", "deal", "work"}
+        assert {tool.name for tool in tools} == {
+            "join",
+            "list",
+            "send",
+            "read",
+            "wait",
+            "status",
+            "turn",
+            "deal",
+            "work",
+        }
         for tool in tools:
             assert tool.description and all(field["description"] for field in tool.input_schema["properties"].values())
 
