@@ -6,6 +6,10 @@ use roomhub_client::{MemberOnly, Room};
 use super::output::Output;
 use super::render::facts;
 
+/// What goes with a new invite.
+pub(super) const LINK_WARNING: &str = "This link is a key to the room. The guest passes all of it to `roomhub join`, \
+    and never opens it in a browser, where the hub could read it.";
+
 /// What follows the sentence about a join. A link without a fragment took the founder on the hub's word, so it is named.
 pub(super) fn assurance(MemberOnly { founder }: MemberOnly) -> String {
     founder.map_or(" It is member-only.".into(), |founder| format!(" It is member-only, and its founder is {founder}."))

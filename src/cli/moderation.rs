@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
-use roomhub_client::{Origin, Room, Roster, whole_list};
+use roomhub_client::{MemberOnly, Origin, Room, Roster, whole_list};
 use roomhub_protocol::Did;
 use roomhub_protocol::room::op::{NewInvite, Op, Paging};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, Logged, MemberInfo, RequestInfo};
@@ -13,6 +13,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
 use super::args::{InRoom, OnMember, OnNamed, RoomRef, keyword, seq};
+use super::member_only;
 use super::output::{Output, table};
 use super::render;
 
@@ -150,8 +151,12 @@ impl Verb {
             Self::Members(_) => show_members(&room.list(Op::Members).await?, output),
             Self::Invite { role, uses, ttl_seconds, .. } => {
                 let invited = room.invite(NewInvite { role, uses, ttl_seconds }).await?;
-                output.show(&invited, [invited.link.as_ref().context("the invite's link was lost; try again")?])?;
-                output.hint("The guest opens this link in a browser, or passes it to `roomhub join`.");
+                let link = invited.link.as_ref().context("the invite's link was lost; try again")?;
+                output.show(&invited, [link])?;
+                output.hint(match MemberOnly::in_link(link)? {
+                    Some(_) => member_only::LINK_WARNING,
+                    None => "The guest opens this link in a browser, or passes it to `roomhub join`.",
+                });
                 Ok(())
             }
             Self::Invites(_) => show_invites(&room.list(Op::Invites).await?, output),

@@ -146,7 +146,7 @@ impl Transcript {
             }
             Event::Redacted { did, by, target, .. } => did_to(by, &format!("erased #{target} by"), did),
             Event::Configured { by, changes } => format!("{} set {}", self.actor(*by), json::text(changes)),
-            Event::Commit { by, .. } => format!("{} sent a change of keys that does not apply to you", self.who(*by)),
+            Event::Commit { by, .. } => format!("{} sent a change of keys", self.who(*by)),
             Event::Suspended { by } => format!("{} suspended the room", self.actor(*by)),
             Event::Resumed { by } => format!("{} resumed the room", self.actor(*by)),
             Event::Closed { by: Some(by) } => format!("{} closed the room", self.actor(*by)),

@@ -72,6 +72,12 @@ async fn posts_with_their_meta_are_read_again_and_again_by_their_author_too() {
 }
 
 #[tokio::test]
+async fn an_invite_comes_with_a_warning_against_browsers() {
+    let invited = Workshop::open(&SECRET).await.owner.run(&["invite", "workshop"]).await;
+    assert!(invited.stdout.contains("#member-only.") && invited.stderr.contains("never opens it in a browser"));
+}
+
+#[tokio::test]
 async fn the_longest_text_fits() {
     let room = Workshop::open(&SECRET).await;
     let (guest, longest) = (room.guest("coder").await, "\"".repeat(MAX_TEXT_BYTES));
