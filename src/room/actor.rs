@@ -119,7 +119,7 @@ impl RoomActor {
     }
 
     /// Decides `job`, once the records that it needs are at hand. Later commands wait for that, and so keep their order.
-    fn serve(&mut self, job: Job, context: &mut Context<Self>) {
+    fn serve(&mut self, job: Job, has_fetched: bool, context: &mut Context<Self>) {
         let now = clock::now_ms();
         let ready = match self.state.missing(&job.command, now) {
             Ok(keys) if !keys.is_empty() => return self.fetch(keys, job, context),
@@ -127,7 +127,8 @@ impl RoomActor {
         };
         let Job { command, reply, permits, span, accepted } = job;
         let before = self.state.tip.seq;
-        let verdict = ready.and_then(|_| self.state.handle(command, now));
+        let handle = if has_fetched { State::handle_after_load } else { State::handle };
+        let verdict = ready.and_then(|_| handle(&mut self.state, command, now));
         let seq = Some(self.state.tip.seq).filter(|seq| *seq > before);
         let held = Held { verdict, reply, _permits: permits, span, accepted, seq };
         // Even a refusal was decided on state that may not be durable yet.
@@ -145,7 +146,7 @@ impl RoomActor {
         context.wait(records.map(|records, room, context| match records {
             Ok(records) => {
                 room.state.receive(records);
-                room.serve(job, context);
+                room.serve(job, true, context);
             }
             Err(error) => {
                 tracing::warn!(%error, "a room cannot load a record");
@@ -189,20 +190,19 @@ impl RoomActor {
         self.feed.publish(write, answers.first().map(|held| held.accepted));
         METRICS.posts.increment(write.entries.iter().filter(|row| row.receipt.is_some()).count() as u64);
         METRICS.entries.increment(write.entries.len() as u64);
+        self.committed = write.entries.last().map_or(self.committed, |last| last.tip.seq);
         for change in &write.changes {
             match change {
                 Change::PutRoute(routing) => {
                     self.pushers.insert(routing.did, self.services.push.spawn(&self.feed, routing));
                 }
                 Change::RemoveRoute(did) => drop(self.pushers.remove(did)),
+                Change::Prune { through, .. } => self.state.desk.forget_pruned(*through, self.committed),
                 Change::PutMission(write) => write.closed_requests().for_each(telemetry::count_mission_request),
                 _ => {}
             }
         }
         answers.into_iter().for_each(Held::release);
-        if let Some(last) = write.entries.last() {
-            self.committed = last.tip.seq;
-        }
         self.carry_on(context);
     }
 
@@ -283,7 +283,7 @@ impl Handler<Job> for RoomActor {
         if self.exit.is_some() {
             self.last_command = job.accepted;
             self.state.desk.tidy(self.committed);
-            self.serve(job, context);
+            self.serve(job, false, context);
         }
     }
 }

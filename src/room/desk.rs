@@ -79,6 +79,24 @@ impl Desk {
         self.bytes -= self.papers.insert(key, paper).map_or(0, |old| old.bytes);
     }
 
+    /// Lets go of what the store may have deleted with the entries up to `through`.
+    pub(super) fn forget_pruned(&mut self, through: u64, committed: u64) {
+        self.retain(|paper| {
+            let goes_with = match &paper.record {
+                Record::Name(namesakes) => namesakes.earliest.into_iter().chain(namesakes.started).min(),
+                Record::Flow(flow) => flow.ended,
+                Record::Mission(mission) => mission.charter.ended,
+                Record::Memory(_) | Record::Absent => None,
+            };
+            paper.seq > committed || goes_with.is_none_or(|seq| seq > through)
+        });
+    }
+
+    fn retain(&mut self, keep: impl Fn(&Paper) -> bool) {
+        self.papers.retain(|_, paper| keep(paper));
+        self.bytes = self.papers.values().map(|paper| paper.bytes).sum();
+    }
+
     /// Once it is full, lets go of the older half or more of what the store has, whose log ends at `committed`.
     pub(super) fn tidy(&mut self, committed: u64) {
         if self.bytes <= KEPT_BYTES {
@@ -94,9 +112,7 @@ impl Desk {
             kept > KEPT_BYTES / 2
         });
         let too_old = too_old.map_or(0, |(put_at, _)| *put_at);
-        self.papers
-            .retain(|_, paper| paper.seq > committed || paper.put_at > too_old || Some(paper.put_at) == largest_recent);
-        self.bytes = self.papers.values().map(|paper| paper.bytes).sum();
+        self.retain(|paper| paper.seq > committed || paper.put_at > too_old || Some(paper.put_at) == largest_recent);
     }
 }
 

@@ -108,13 +108,12 @@ impl State {
     }
 
     pub(super) fn apply(&mut self, effects: Effects, now: u64) {
-        // A post's entry follows its effects, so one more than their own may rest on them.
-        let through = self.next_seq() + effects.events.len() as u64;
+        let through = self.tip.seq + effects.events.len() as u64;
         effects.changes.into_iter().for_each(|change| self.change(change, through, now));
         effects.events.iter().for_each(|event| self.append(&event.into(), None, now));
     }
 
-    /// `through` is no earlier than the last entry that commits with `change`.
+    /// `through` is the last of the entries that go with `change`, but for a post, which follows its effects.
     fn change(&mut self, change: Change, through: u64, now: u64) {
         match &change {
             // The room's row is written once for each commit, however often it changed.
@@ -143,6 +142,7 @@ impl State {
                 self.edit_room(|room| (room.first_seq, room.pruned_bytes) = (through + 1, *bytes))
             }
             Change::PutFlow(flow, turn) => {
+                let through = turn.as_ref().map_or(through, |turn| turn.seq);
                 self.desk.put(RecordKey::Timed(Timed::Flow(flow.seq)), Record::Flow(flow.clone()), through);
                 if let Some(turn) = turn {
                     self.note_turn(flow, turn);
@@ -276,7 +276,8 @@ impl Effects {
 fn has_words(event: &Event) -> bool {
     match event {
         Event::Mission(event) => {
-            matches!(event.step, Step::Created { .. } | Step::Requested { .. } | Step::Completed { .. })
+            use Step::*;
+            matches!(event.step, Created { .. } | Requested { .. } | Claimed { .. } | Resumed { .. } | Completed { .. })
         }
         event => matches!(event, Event::Profile { .. } | Event::Memory { .. }),
     }

@@ -31,10 +31,10 @@ async fn a_sleeping_room_reports_a_deadline_once_also_across_restarts() {
     assert!(number(&entry["at"]) >= due as u64 * 1000);
 
     hub.restart().await;
-    crew.answer(&crew.coder, Some("lunch"), json!({"type": "counter", "due": due})).await;
+    crew.answer(&crew.coder, Some("lunch"), json!({"type": "counter", "due": due, "on_timeout": "hold"})).await;
     outwait_deadlines(&hub).await;
     assert_eq!(timeouts(&crew).await.len(), 1);
-    assert_has(&crew.flows().await[0], json!({"status": "open", "due": due, "timed_out": true}));
+    assert_has(&crew.flows().await[0], json!({"status": "open", "due": due, "on_timeout": "hold", "timed_out": true}));
 }
 
 #[tokio::test]

@@ -183,4 +183,8 @@ async fn retention_takes_finished_flows_and_the_content_of_open_ones() {
     assert!(!hub.store.holds("an old goal").await);
     crew.answer(&crew.coder, Some("open"), turn("accept")).await;
     assert_has(&crew.flow("open").await, json!({"status": "agreed", "goal": null}));
+
+    // The room has been awake throughout, and knows no more of the finished flow than it would after a restart.
+    crew.answer(&crew.coder, Some("finished"), turn("confirm")).await;
+    assert_eq!((crew.flow("finished").await, &crew.flow("open").await["status"]), (Value::Null, &json!("confirmed")));
 }

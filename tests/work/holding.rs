@@ -164,3 +164,28 @@ async fn failing_or_cancelling_ends_a_package_with_all_that_it_asked_for() {
     assert_has(&crew.tree().await, json!({"status": "cancelled", "attention": []}));
     crew.ask(&crew.lead, "p1", "DELEGATE", "after the end", json!({})).await.refused("conflict");
 }
+
+#[tokio::test]
+async fn an_admins_leave_to_go_on_does_not_cover_a_later_wait() {
+    let hub = Hub::start().await;
+    let crew = Crew::gather(&hub, json!({})).await.on(json!({"plan": plan(true)})).await;
+    assert_eq!(crew.resume(Value::Null).await["status"], "intervention");
+    crew.act(&crew.lead, "intervene", json!({"package": "p1", "action": "resume"})).await.unwrap();
+    let package = crew.hand(&crew.coder, "NEED_INFO", "grammar", json!({})).await;
+    crew.complete(&crew.coder, &package, json!("LL(1)")).await.unwrap();
+    assert_eq!(crew.resume(Value::Null).await["status"], "intervention");
+}
+
+#[tokio::test]
+async fn resuming_again_and_again_stops_at_the_tenants_bytes() {
+    let hub = Hub::unlimited().await;
+    hub.admin.post("/v1/tenants", json!({"id": "acme", "quotas": {"max_bytes": 10_000}})).await.json(201);
+    let long = workspace(&"d".repeat(1000));
+    let crew =
+        Crew::gather(&hub, json!({"tenant": "acme"})).await.on(json!({"plan": plan(false), "workspace": long})).await;
+    let resume = async || crew.act(&crew.lead, "resume", json!({"package": "p1", "workspace": long})).await;
+    for _ in 0..10 {
+        resume().await.ok();
+    }
+    resume().await.refused("quota_exceeded");
+}

@@ -188,3 +188,61 @@ async fn a_mission_has_256_packages_and_a_capsule_stays_small_however_much_they_
     let omitted = crew.act(&crew.lead, "show", json!({"request": capsule["omitted"][0]})).await.unwrap();
     assert_has(&omitted, json!({"key": "2", "answer": "x".repeat(8000)}));
 }
+
+#[tokio::test]
+async fn a_result_of_null_is_an_answer_also_after_a_restart() {
+    let mut hub = Hub::start().await;
+    let crew = Crew::at_work(&hub).await;
+    let package = crew.hand(&crew.coder, "DELEGATE", "tidy up", json!({})).await;
+    crew.complete(&crew.coder, &package, Value::Null).await.unwrap();
+    let other = crew.hand(&crew.tester, "DELEGATE", "more", json!({})).await;
+    hub.restart().await;
+    for (who, source, via) in [(&crew.lead, "p1", "package"), (&crew.tester, other.as_str(), "receipt")] {
+        let asked = crew.ask(who, source, "DELEGATE", "tidy up", json!({})).await.unwrap();
+        assert_eq!((&asked["via"], asked.get("answer")), (&json!(via), Some(&Value::Null)));
+    }
+}
+
+#[tokio::test]
+async fn what_readers_could_not_parse_never_enters_the_log() {
+    let mut hub = Hub::start().await;
+    let crew = Crew::at_work(&hub).await;
+    let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!([inner]));
+    let reserved = json!({"!": 1, "$serde_json::private::RawValue": "not JSON"});
+    for detail in [nested(126), reserved.clone()] {
+        crew.ask(&crew.lead, "p1", "NEED_INFO", "x", json!({"detail": detail})).await.refused("invalid_params");
+    }
+    crew.propose("lunch", json!({"brief": reserved})).await.refused("invalid_params");
+    let package = crew.hand(&crew.coder, "NEED_INFO", "x", json!({"detail": nested(62)})).await;
+    crew.complete(&crew.coder, &package, nested(62)).await.unwrap();
+    hub.restart().await;
+    assert_eq!(crew.package(&package).await["status"], "completed");
+}
+
+#[tokio::test]
+async fn whoever_wrote_a_fact_or_was_delegated_a_part_is_an_author_too() {
+    let hub = Hub::start().await;
+    let crew = Crew::at_work(&hub).await;
+    let work = crew.hand(&crew.coder, "DELEGATE", "build", json!({})).await;
+    crew.ask(&crew.coder, &work, "DELEGATE", "all of it", json!({})).await.unwrap();
+    assert_eq!(crew.claim(&crew.tester, json!({})).await, "p3");
+    for (key, author, other) in [("build", &crew.tester, &crew.lead), ("language", &crew.lead, &crew.tester)] {
+        let asked = crew.ask(&crew.coder, &work, "REVIEW_REQUEST", key, json!({})).await.unwrap();
+        assert_eq!(crew.claim(author, json!({})).await, Value::Null, "{key}");
+        assert_eq!(crew.claim(other, json!({})).await, asked["package"]);
+    }
+}
+
+#[tokio::test]
+async fn asking_after_missions_that_are_not_there_counts_against_the_rate() {
+    let hub = Hub::with(&["--op-rate", "1"]).await;
+    let crew = Crew::gather(&hub, json!({})).await;
+    for number in 100..400 {
+        let refusal = crew.act(&crew.coder, "claim", json!({"mission": format!("m{number}")})).await;
+        if refusal.reason() == "rate_limited" {
+            return;
+        }
+        refusal.refused("not_found");
+    }
+    panic!("each of them made the room wait for the store, and none counted");
+}

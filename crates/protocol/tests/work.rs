@@ -46,7 +46,9 @@ fn perform(progress: &mut Progress, (verb, package, choice, flag): Act) -> Resul
             progress.request(with(json!({"source": id, "kind": kind, "key": key, "plan": plan}))).map(drop)
         }
         6..=9 => progress.claim(with(json!({"lease_seconds": 20})), &[]).map(drop),
-        10 | 11 if id != "p1" => progress.complete(with(json!({"package": id, "result": choice}))).map(drop),
+        10 | 11 if id != "p1" => {
+            progress.complete(with(json!({"package": id, "result": flag.then_some(choice)}))).map(drop)
+        }
         12 if id != "p1" => progress.fail(with(json!({"package": id, "release": flag}))).map(drop),
         13 if id != "p1" || choice == 0 => progress.cancel(with(json!({"package": id}))).map(drop),
         14 => progress.resume(with(json!({"package": id}))).map(drop),
@@ -62,7 +64,14 @@ fn perform(progress: &mut Progress, (verb, package, choice, flag): Act) -> Resul
     }
 }
 
-/// What a reader makes of the log, which is all that a hub has after a restart too.
+/// What a hub has after a restart: each part, read back from its JSON.
+fn reload(mission: &Mission) -> Mission {
+    let stored = json::text(&(&mission.charter, &mission.packages, &mission.requests));
+    let (charter, packages, requests) = serde_json::from_str(&stored).unwrap();
+    Mission { charter, packages, requests }
+}
+
+/// What a reader makes of the log.
 fn fold(log: &[(u64, String)]) -> Mission {
     let mut events = (1..).zip(log).map(|(seq, (at, line))| (seq, *at, serde_json::from_str(line).unwrap()));
     let (seq, at, first): (_, _, MissionEvent) = events.next().unwrap();
@@ -151,7 +160,7 @@ proptest! {
                 mission = progress.mission;
             }
             if restarts && at % 5000 == 0 {
-                prop_assert_eq!(&std::mem::replace(&mut mission, fold(&log)), &mission);
+                prop_assert_eq!(&std::mem::replace(&mut mission, reload(&fold(&log))), &mission);
             }
         }
         prop_assert_eq!(fold(&log), mission);

@@ -27,9 +27,11 @@ pub(super) fn keys(state: &State, new: &NewTurn) -> Vec<RecordKey> {
 /// What goes with a turn that becomes the entry `seq`.
 pub(super) fn take(state: &State, new: NewTurn, seq: u64, now: u64) -> Result<Option<Change>, Refusal> {
     let (placement, turn) = (place(state, &new)?, Turn { seq, at: now, ..new.turn });
+    // A turn must not write back a flow that is being pruned.
+    let is_kept = |flow: &&Flow| flow.ended.is_none_or(|ended| ended >= state.room.first_seq);
     let flow = match placement {
         Placement::Starts => Some(Flow::start(new.id, &turn)),
-        Placement::Joins(number) => state.desk.flow(number).cloned().map(|mut flow| {
+        Placement::Joins(number) => state.desk.flow(number).filter(is_kept).cloned().map(|mut flow| {
             flow.take(&turn);
             flow
         }),

@@ -4,11 +4,16 @@ use roomhub_protocol::Refusal;
 use roomhub_protocol::room::op::Op;
 use roomhub_protocol::work::mission::Mission;
 
-use super::{Ask, flows, missions, rights};
+use super::{Ask, Asker, flows, missions, rights};
 use crate::room::limits::Charges;
 use crate::room::state::Effects;
-use crate::room::{Action, Command, NewPost, State};
+use crate::room::{Action, Answer, Command, NewPost, State};
 use crate::store::{Change, Record, RecordKey, Timed};
+
+fn own_charges(action: &Action) -> Charges {
+    let post = matches!(action, Action::Post(_));
+    Charges { post, op: !post, ..Charges::default() }
+}
 
 impl State {
     /// What to load next for `command`; one record may lead to another. A load holds the room up, so a command that is
@@ -21,11 +26,21 @@ impl State {
         {
             self.replay.check(sender.receipt, now)?;
             let asker = rights::identify(self, sender.did, action)?;
-            rights::check(&Ask { state: self, asker, context_id: None, now }, action)?;
-            let post = matches!(action, Action::Post(_));
-            self.paces.allow(sender.did, Charges { post, op: !post, ..Charges::default() }, &self.limits(), now)?;
+            let ask = Ask { state: self, asker, context_id: None, now };
+            rights::check(&ask, action)?;
+            let own = own_charges(action);
+            let (open_post, join) =
+                (own.post && rights::shares_open_rate(&ask), matches!(ask.asker, Asker::Stranger(_)));
+            self.paces.allow(sender.did, Charges { open_post, join, ..own }, &self.limits(), now)?;
         }
         Ok(keys)
+    }
+
+    /// A refusal is otherwise free. After a load it counts against the sender's rate, which so bounds their loads.
+    pub(in crate::room) fn handle_after_load(&mut self, command: Command, now: u64) -> Result<Answer, Refusal> {
+        let Command::Signed(sender, action) = &command else { return self.handle(command, now) };
+        let (did, charges, limits) = (sender.did, own_charges(action), self.limits());
+        self.handle(command, now).inspect_err(|_| drop(self.paces.spend(did, charges, &limits, now, || Ok(()))))
     }
 
     pub(in crate::room) fn receive(&mut self, records: Vec<(RecordKey, Record)>) {

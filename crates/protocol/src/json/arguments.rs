@@ -1,7 +1,8 @@
 //! Decodes arguments into their types, the same way for a member's operation and an operator's REST call.
 //!
 //! It differs from `serde_json::from_value` in three ways: `12.0` is the integer 12, a keyword may have any letter
-//! case, and an error names the field without quoting the caller.
+//! case, and an error names the field without quoting the caller. It also refuses what could not be read back once it is
+//! part of an entry, since the body's own check does not look inside an operation's text.
 
 use std::fmt;
 
@@ -11,6 +12,11 @@ use serde::de::{
     Unexpected, Visitor,
 };
 use serde_json::Value;
+
+use super::MAX_DEPTH;
+
+/// serde_json reads an object that starts with this key as the JSON in the key's value, or fails to.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 /// What is wrong with some arguments. Its text never repeats what the caller wrote.
 #[derive(Debug, PartialEq, Eq)]
@@ -23,7 +29,7 @@ pub struct ArgumentError {
 
 /// Reads `value` as a `T`.
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, ArgumentError> {
-    T::deserialize(Argument { is_nested: false, value })
+    T::deserialize(Argument { depth: 0, value })
 }
 
 /// For `#[serde(default, deserialize_with)]` on a field where `null` (unset it) differs from absent (leave it).
@@ -81,7 +87,7 @@ impl de::Error for ArgumentError {
 
 #[derive(Clone, Copy)]
 struct Argument<'a> {
-    is_nested: bool,
+    depth: usize,
     value: &'a Value,
 }
 
@@ -89,11 +95,12 @@ struct Argument<'a> {
 struct Fields<'a> {
     rest: serde_json::map::Iter<'a>,
     current: Option<(&'a String, &'a Value)>,
+    depth: usize,
 }
 
 impl<'a> Fields<'a> {
-    fn of(fields: &'a serde_json::Map<String, Value>) -> Self {
-        Self { rest: fields.iter(), current: None }
+    fn of(fields: &'a serde_json::Map<String, Value>, depth: usize) -> Self {
+        Self { rest: fields.iter(), current: None, depth }
     }
 }
 
@@ -108,7 +115,7 @@ impl<'de> MapAccess<'de> for Fields<'de> {
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, ArgumentError> {
         let (key, value) = self.current.expect("serde asks for a value only after its key");
         let locate = |error: ArgumentError| ArgumentError { field: error.field.or_else(|| Some(key.clone())), ..error };
-        seed.deserialize(Argument { is_nested: true, value }).map_err(locate)
+        seed.deserialize(Argument { depth: self.depth, value }).map_err(locate)
     }
 }
 
@@ -124,7 +131,14 @@ impl<'de> Deserializer<'de> for Argument<'de> {
     type Error = ArgumentError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ArgumentError> {
+        let depth = self.depth + 1;
         match self.value {
+            Value::Array(_) | Value::Object(_) if depth > MAX_DEPTH => {
+                Err(de::Error::custom(format_args!("nested more than {MAX_DEPTH} deep")))
+            }
+            Value::Object(fields) if fields.contains_key(RESERVED_KEY) => {
+                Err(de::Error::custom(format_args!("the key `{RESERVED_KEY}` is reserved")))
+            }
             Value::Null => visitor.visit_unit(),
             Value::Bool(flag) => visitor.visit_bool(*flag),
             Value::Number(number) => match super::whole(number) {
@@ -133,9 +147,9 @@ impl<'de> Deserializer<'de> for Argument<'de> {
             },
             Value::String(text) => visitor.visit_borrowed_str(text),
             Value::Array(items) => {
-                visitor.visit_seq(SeqDeserializer::new(items.iter().map(|value| Self { value, ..self })))
+                visitor.visit_seq(SeqDeserializer::new(items.iter().map(|value| Self { value, depth })))
             }
-            Value::Object(fields) => visitor.visit_map(Fields::of(fields)),
+            Value::Object(fields) => visitor.visit_map(Fields::of(fields, depth)),
         }
     }
 
@@ -164,8 +178,8 @@ impl<'de> Deserializer<'de> for Argument<'de> {
         match self.value {
             Value::String(keyword) => visitor.visit_enum(keyword.trim().to_ascii_lowercase().into_deserializer()),
             // Only at the top, where we build `{operation: arguments}` ourselves.
-            Value::Object(fields) if !self.is_nested => {
-                visitor.visit_enum(MapAccessDeserializer::new(Fields::of(fields)))
+            Value::Object(fields) if self.depth == 0 => {
+                visitor.visit_enum(MapAccessDeserializer::new(Fields::of(fields, 1)))
             }
             _ => Err(de::Error::custom(format_args!("expected one of {}", variants.join(", ")))),
         }

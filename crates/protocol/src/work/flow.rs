@@ -289,8 +289,9 @@ impl Flow {
         }
         if status >= FlowStatus::Completed {
             self.ended = Some(turn.seq);
-        } else if turn.due.is_some() && turn.due != self.deadline.map(|deadline| deadline.due) {
-            self.deadline = Deadline::of(turn);
+        } else if let Some(new) = Deadline::of(turn) {
+            let is_reported = self.deadline.is_some_and(|old| old.due == new.due && old.is_reported);
+            self.deadline = Some(Deadline { is_reported, ..new });
         }
     }
 

@@ -34,6 +34,11 @@ impl Payload {
         Hash::of(self.as_str())
     }
 
+    /// For a field where `null` is a value, and differs from none.
+    pub(super) fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(value).map(Some)
+    }
+
     /// One of our own types, whose numbers have been checked already.
     pub(super) fn of(value: &impl Serialize) -> Self {
         let text = serde_json_canonicalizer::to_string(&crate::json::value(value)).expect("JSON has no NaN");

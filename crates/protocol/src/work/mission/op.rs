@@ -134,7 +134,7 @@ pub struct Requested {
     pub status: RequestStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Via>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "Payload::present", skip_serializing_if = "Option::is_none")]
     pub answer: Option<Payload>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::op::{NewRequest, Requested};
 use super::run::{Progress, check_plan};
 use super::{Mission, Package, PlanChange, Request, RequestKind, RequestStatus, Step, Via};
+use crate::room::entry::By;
 use crate::room::op::MAX_CAPABILITIES;
 use crate::work::{Payload, check_key, invalid};
 use crate::{Did, Reason, Refusal};
@@ -176,11 +177,22 @@ impl Mission {
             RequestKind::NeedInfo | RequestKind::ArtifactRequest => return Vec::new(),
         };
         let key = &request.key;
-        let made_it = |package: &&Arc<Package>| {
+        let made_it = |package: &Package| {
             let is_named = package.key.as_ref() == Some(key) && package.kind != Some(RequestKind::ReviewRequest);
-            is_named || package.id == *key || package.artifacts.contains_key(key)
+            is_named || package.id.eq_ignore_ascii_case(key) || package.artifacts.contains_key(key)
         };
-        barred.extend(self.packages.iter().filter(made_it).chain(source).flat_map(|package| &package.holders));
+        // A source comes before its children, so one pass finds all to whom a part of it was delegated.
+        let mut makers: Vec<&Package> = Vec::new();
+        for package in &self.packages {
+            let is_a_part = || makers.iter().any(|maker| package.source.as_ref() == Some(&maker.id));
+            if made_it(package) || (package.kind == Some(RequestKind::Delegate) && is_a_part()) {
+                makers.push(package);
+            }
+        }
+        barred.extend(makers.into_iter().chain(source.map(Arc::as_ref)).flat_map(|package| &package.holders));
+        if let Some(By::Member(creator)) = self.charter.by.filter(|_| self.charter.state.contains_key(key)) {
+            barred.push(creator);
+        }
         barred.sort_unstable();
         barred.dedup();
         barred

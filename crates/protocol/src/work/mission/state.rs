@@ -247,7 +247,7 @@ pub struct Package {
     /// The latest word on why it failed, was handed back or cancelled, or may go on.
     pub note: Option<String>,
     /// What came of it. A tree leaves this out.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "Payload::present", skip_serializing_if = "Option::is_none")]
     pub result: Option<Payload>,
     /// What it made, by key. A tree leaves this out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -297,7 +297,7 @@ pub struct Request {
     /// The package that was made for it, or that its answer came from.
     pub package: Option<String>,
     /// Its answer. A tree leaves this out.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "Payload::present", skip_serializing_if = "Option::is_none")]
     pub answer: Option<Payload>,
     /// Why it was approved or has no answer.
     pub note: Option<String>,

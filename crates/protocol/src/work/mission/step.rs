@@ -180,6 +180,10 @@ impl Mission {
                 if request.workspace.is_some() || request.status == RequestStatus::NeedsReview {
                     self.edit_package(&request.source)?.workspace.clone_from(&request.workspace);
                 }
+                // A holder who asks for more has gone on, and so has used an admin's leave to.
+                if self.package(&request.source).ok()?.cleared {
+                    self.edit_package(&request.source)?.cleared = false;
+                }
                 self.requests.push(Arc::new((**request).clone()));
                 self.carry_on(&request.source, at)
             }
