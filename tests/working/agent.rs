@@ -106,6 +106,19 @@ async fn the_lease_is_renewed_and_a_cancelled_run_is_stopped() {
 }
 
 #[tokio::test]
+async fn a_package_that_is_taken_over_while_it_waits_is_not_run_before_its_answers() {
+    let stage = Stage::new().await;
+    let mission = Mission::start(&stage).await;
+    mission.op("claim", json!({})).await;
+    mission.op("request", json!({"source": "p2", "kind": "NEED_INFO", "key": "k", "capabilities": ["lore"]})).await;
+    mission.op("intervene", json!({"package": "p2", "action": "release"})).await;
+    mission.delegate("parser", json!([])).await;
+    let mut bot = worker(&stage, &[], "echo done").await;
+    assert_eq!(does(&mut bot, &["claimed", "claimed", "completed"]).await["package"], "p4");
+    assert_has(&mission.package("p2").await, json!({"status": "waiting", "holder": stage.bot}));
+}
+
+#[tokio::test]
 async fn a_run_that_ended_is_not_repeated_after_a_crash() {
     let mut stage = Stage::new().await;
     let id = Mission::start(&stage).await.1;

@@ -25,7 +25,7 @@ pub(super) fn value(typed: &str) -> Result<Value> {
 
 /// The same, for what a room keeps.
 pub(super) fn payload(typed: &str) -> Result<Payload> {
-    value(typed)?.try_into().map_err(anyhow::Error::msg)
+    Ok(roomhub_protocol::json::decode(&value(typed)?)?)
 }
 
 /// `KEY=VALUE`.

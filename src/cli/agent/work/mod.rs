@@ -174,7 +174,11 @@ impl Worker {
             self.tell("claimed", mission, &package, json!({}), "claimed")?;
             // A lease may have lapsed between the end of a run and its report.
             if self.file.state.journal.get(mission, &package).is_none() {
-                self.run(self.room.capsule(mission, &package).await?, since, watch, backend).await?;
+                let capsule = self.room.capsule(mission, &package).await?;
+                // An earlier holder's requests may still be open.
+                if capsule.package.status == PackageStatus::Working {
+                    self.run(capsule, since, watch, backend).await?;
+                }
             }
             return Ok(true);
         }

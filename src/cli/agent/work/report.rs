@@ -95,7 +95,7 @@ impl Report {
             [true, ..] => Self::Needs(json::decode(&value)?),
             [_, true, _] => Self::GivesUp(json::decode(&value)?),
             [.., true] => Self::Done(json::decode(&value)?),
-            _ => Self::Done(Done { result: value.try_into().map_err(anyhow::Error::msg)?, artifacts: None }),
+            _ => Self::Done(Done { result: json::decode(&value)?, artifacts: None }),
         })
     }
 }
