@@ -111,9 +111,10 @@ impl Store {
     pub(crate) async fn usage(&self, id: &TenantId) -> Result<Usage, StoreError> {
         let last = |column| format!("(SELECT {column} FROM entries WHERE room = rooms.room ORDER BY seq DESC LIMIT 1)");
         let (bytes, posts) = (last("bytes"), last("posts"));
+        let files = "COALESCE((SELECT SUM(size) FROM mls_files WHERE room = rooms.room), 0)";
         let text = format!(
             "SELECT COUNT(*) AS rooms, CAST(COALESCE(SUM(member_count), 0) AS BIGINT) AS members,
-                CAST(COALESCE(SUM({bytes} - pruned_bytes + memory_bytes), 0) AS BIGINT) AS stored_bytes,
+                CAST(COALESCE(SUM({bytes} - pruned_bytes + memory_bytes + {files}), 0) AS BIGINT) AS stored_bytes,
                 CAST(COALESCE(SUM({posts}), 0) + COALESCE((SELECT erased_posts FROM tenants WHERE tenant = $1), 0) AS BIGINT)
                     AS posts
              FROM rooms WHERE tenant = $1"

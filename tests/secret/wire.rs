@@ -64,6 +64,19 @@ async fn of_two_commits_for_one_epoch_the_hub_takes_one_and_only_its_welcome() {
 }
 
 #[tokio::test]
+async fn a_member_changes_no_founder_and_the_files_count_as_stored() {
+    let hub = Hub::unlimited().await;
+    let room = hub.room(json!({"preset": "secret"})).await;
+    let member = room.add("member").await;
+    room.owner.op(&room, "mls.commit", commit_of(b"cs", 1, &status(&room).await)).await.unwrap();
+    let before = status(&room).await;
+    let usurping = merged(commit_of(&[7; 40_000], 1, &before), &json!({"founder": member.did}));
+    member.op(&room, "mls.commit", usurping).await.unwrap();
+    assert_eq!(status(&room).await["founder"], before["founder"]);
+    assert!(number(&hub.admin.get("/v1/tenants/default/usage").await.json(200)["stored_bytes"]) > 40_000);
+}
+
+#[tokio::test]
 async fn an_upload_comes_in_parts_and_goes_in_parts() {
     let hub = Hub::unlimited().await;
     let room = hub.room(json!({"preset": "secret"})).await;

@@ -119,7 +119,9 @@ pub(super) fn commit(ask: &Ask, commit: Commit) -> Result<Decision, Refusal> {
     }
 
     let file = |name, data: &[u8]| Change::PutMlsFile(MlsFile { name, commit: seq, data: Base64(data.into()).into() });
-    let status = Status { founder: Some(founder), commit: seq, barrier: seq, departed: Vec::new() };
+    // Those who come without a link take this founder on trust, so it is not for any member to change.
+    let founder = ask.state.mls.founder.filter(|_| ask.role() < Role::Owner).or(Some(founder));
+    let status = Status { founder, commit: seq, barrier: seq, departed: Vec::new() };
     let decision = ask
         .logged(Event::Commit { by: me, base, welcome: welcomed, data: Base64(data.into()) })
         .changes([Change::SaveMlsStatus(status), file(FileName::Snapshot, snapshot), Change::RemoveMlsFiles(me)])

@@ -93,7 +93,7 @@ impl Sealed {
 /// The outcome of `mls.status`: where the room's group stands. It is the default until one is founded.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
-    /// Who the last commit said that the founder is.
+    /// Who the last commit by an owner said that the founder is.
     pub founder: Option<Did>,
     /// The last `commit` entry.
     pub commit: u64,
