@@ -222,7 +222,7 @@ impl<'a> Member<'a> {
             Joined::Joined { role, .. } => format!("Joined {} as {role}.", room.name),
             Joined::Pending => format!("Asked to join {}. One of its admins has yet to approve.", room.name),
         };
-        let sentence = sentence + &room.member_only.map(member_only::assurance).unwrap_or_default();
+        let sentence = sentence + &member_only::assurance(&room, &link, self.home.identity()?.did());
         let mut outcome = json::value(&joined);
         outcome["room"] = json::value(&room);
         self.output.show(&outcome, [sentence])?;

@@ -11,6 +11,7 @@ mod admission;
 mod canary;
 mod commands;
 mod lies;
+mod links;
 mod people;
 mod recovery;
 mod simulation;

@@ -14,6 +14,12 @@ const ROOM: &str = "a room's URL, such as https://hub.example/rooms/z6Mk…";
 const LINK: &str = "an invite link (https://hub.example/i/…) or a room's URL (https://hub.example/rooms/z6Mk…); \
     copy the whole link, or ask a room's admin for one";
 
+/// A link without what a sentence, a mail or a chat has done to it: marks around it, line breaks, an escaped `#`.
+pub(crate) fn as_written(link: &str) -> String {
+    let is_around = |each: char| each.is_whitespace() || "<>()\"'`“”‘’.,;!\u{200b}\u{feff}".contains(each);
+    link.trim_matches(is_around).replace(['\r', '\n', '\t'], "").replace("%23", "#")
+}
+
 /// A hub's scheme, host and port, in lower case and without a default port: what a login signs.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Origin {
@@ -24,10 +30,7 @@ pub struct Origin {
 impl Origin {
     /// Splits an HTTP or HTTPS address into its origin and the parts of its path.
     fn split(text: &str) -> Option<(Self, Vec<String>)> {
-        // What sticks to a link that is copied out of a sentence or a mail.
-        let text =
-            text.trim_matches(|each: char| each.is_whitespace() || "<>()\"'`“”‘’.,;!\u{200b}\u{feff}".contains(each));
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        let url = Url::parse(&as_written(text)).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let loopback = match url.host()? {
             Host::Domain(name) => name == "localhost",
             Host::Ipv4(address) => address.is_loopback(),
@@ -130,7 +133,8 @@ impl FromStr for Link {
     fn from_str(text: &str) -> Result<Self, Error> {
         let (hub, path) = Origin::split(text).ok_or(Error::BadAddress(LINK))?;
         match &path[..] {
-            [kind, code] if kind == "i" => Ok(Self::Invite { hub, code: code.clone() }),
+            // The code goes to the hub, so it must not be what is left of a fragment that has lost its `#`.
+            [kind, code] if kind == "i" && !code.contains(['.', '%']) => Ok(Self::Invite { hub, code: code.clone() }),
             [kind, id] if kind == "rooms" => {
                 let did = Did::from_room_id(id).map_err(|_| Error::BadAddress(LINK))?;
                 Ok(Self::Room(RoomAddress { hub, did }))
@@ -163,6 +167,14 @@ mod tests {
         for text in ["", "lobby", "ftp://hub.example/i/a", "https://hub.example/i/", "https://hub.example/rooms/z6Mk"] {
             assert!(matches!(text.parse::<Link>(), Err(Error::BadAddress(_))), "{text}");
         }
+    }
+
+    #[test]
+    fn a_fragment_never_becomes_part_of_an_invites_code() {
+        let link =
+            |mark: &str| format!("https://hub.example/i/abc{mark}member-only.founder.room.secret").parse::<Link>();
+        assert_eq!(link("%23").unwrap(), link("#").unwrap());
+        assert!(["", " ", "%2523", "/", "＃"].into_iter().all(|mark| link(mark).is_err()));
     }
 
     #[test]

@@ -16,6 +16,7 @@ use crate::client::{decode, now};
 use crate::http::Http;
 use crate::post::new_message_id;
 use crate::retry::{self, Attempts};
+use crate::secret::keep_invites_out_of;
 use crate::{Breach, Client, Error, NewPost, RoomAddress};
 
 /// One identity's handle on one room. It holds no state of the room's, and is cheap to clone.
@@ -83,6 +84,7 @@ impl Room {
 
     /// For what must take effect at most once: every attempt has the same id.
     pub(crate) async fn send_once(&self, message_id: &str, text: &str, meta: &Meta) -> Result<String, Error> {
+        keep_invites_out_of(text)?;
         let mut attempts = Attempts::start(self.client.timing);
         let mut may_have_arrived = false;
         loop {

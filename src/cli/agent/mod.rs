@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use clap::{ArgGroup, Args, ValueEnum};
-use roomhub_client::RoomAddress;
+use roomhub_client::{MemberOnly, RoomAddress};
 use roomhub_protocol::Did;
 use roomhub_protocol::room::outcome::Joined;
 use roomhub_protocol::room::page::Hash;
@@ -189,8 +189,12 @@ async fn find_room(me: &Member<'_>, given: &str) -> Result<(RoomAddress, Option<
         return Ok((found.context("an agent's first start takes a link from `roomhub invite`")?, None));
     }
     let (link, named) = (Hash::of(given), given.parse::<RoomAddress>().ok());
+    let marked = MemberOnly::in_link(given)?;
     for room in me.home.rooms()? {
-        if named.as_ref() == Some(&room.url) || StateFile::peek(&me.home, room.url.did)?.link == Some(link) {
+        // What the link says of the room's group is news unless the list says the same.
+        let is_named =
+            named.as_ref() == Some(&room.url) && marked.is_none_or(|marked| room.member_only == Some(marked));
+        if is_named || StateFile::peek(&me.home, room.url.did)?.link == Some(link) {
             return Ok((room.url, None));
         }
     }

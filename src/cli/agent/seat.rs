@@ -210,7 +210,7 @@ impl Seat {
 
 fn costs_only_this_answer(reason: Reason) -> bool {
     use Reason::*;
-    matches!(reason, LoopGuard | Muted | Duplicate | TooLarge | Closed | QuotaExceeded)
+    matches!(reason, LoopGuard | Muted | Duplicate | TooLarge | Closed | QuotaExceeded | PlaintextRefused)
 }
 
 /// Pauses for an error that time may mend, and gives any other back.

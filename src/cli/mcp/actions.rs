@@ -12,6 +12,7 @@ use crate::cli::args::RoomRef;
 use crate::cli::compose::{Composed, compose};
 use crate::cli::home::JoinedRoom;
 use crate::cli::member::Member;
+use crate::cli::member_only;
 use crate::cli::output::Output;
 
 /// What a result keeps free for the lines around a list.
@@ -30,13 +31,19 @@ impl Server {
     pub(super) async fn join_room(&self, JoinArgs { link, name }: JoinArgs) -> Result<String> {
         let name = given(&name).map(str::parse).transpose().map_err(|problem| anyhow!("`name`: {problem}"))?;
         let (room, joined) = Member::new(&self.options, Output { json: true })?.enter(&link, name, None).await?;
+        let assurance = member_only::assurance(&room, &link, self.client.did());
         let Joined::Joined { role, .. } = joined else {
-            return Ok("Asked to join. You can read and send once one of the room's admins has approved.".into());
+            return Ok(format!(
+                "Asked to join. You can read and send once one of the room's admins has approved.{assurance}"
+            ));
         };
         let place = self.open(room)?;
         // The invite is spent, so nothing may now make the call look failed.
         let members = place.room.roster().await.map(|roster| self.prompt(&place, &roster).members());
-        Ok(format!("Joined as {role}. Call `read` to see what has been said.\n{}", members.unwrap_or_default()))
+        Ok(format!(
+            "Joined as {role}.{assurance} Call `read` to see what has been said.\n{}",
+            members.unwrap_or_default()
+        ))
     }
 
     pub(super) async fn list_rooms_or_members(&self, ListArgs { room, search }: ListArgs) -> Result<String> {

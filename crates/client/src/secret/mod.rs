@@ -5,6 +5,7 @@
 //! | Who may read | `pass`, `charter` |
 //! | MLS | `suite`, `epoch`, `snapshot` |
 //! | What the log does to one member | `seat` |
+//! | Links | `fragment` |
 //! | Disk | `files`, `history` |
 //! | Hub | `session`, `commits`, `posts`, `operations` |
 //!
@@ -34,7 +35,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::FutureExt as _;
 use roomhub_protocol::Did;
-
 use roomhub_protocol::room::mls::work_refused;
 use roomhub_protocol::room::op::{Join, Op, OpKind};
 use roomhub_protocol::room::outcome::{Joined, Posted};
@@ -42,7 +42,7 @@ use roomhub_protocol::room::page::Hash;
 use serde::{Deserialize, Serialize};
 
 use self::commits::Intent;
-pub(crate) use self::fragment::Fragment;
+pub(crate) use self::fragment::{Fragment, keep_invites_out_of};
 use self::session::Cache;
 use crate::{Client, Error, NewPost, Room, Verified};
 
