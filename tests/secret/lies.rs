@@ -12,7 +12,7 @@ use roomhub_protocol::room::policy::Role;
 use serde_json::json;
 
 use crate::commands::SECRET;
-use crate::people::Circle;
+use crate::people::{Circle, UNREADABLE};
 use crate::support::{Hub, text};
 use crate::terminal::{Terminal, Workshop};
 
@@ -102,6 +102,42 @@ async fn a_guest_is_not_put_into_a_group_of_the_hubs_making() {
     circle.owner.say("the real group goes on").await;
     guest.say("in the real group").await;
     assert_eq!(circle.owner.posts().await, ["the real group goes on", "in the real group"]);
+}
+
+#[tokio::test]
+async fn a_guest_who_knows_the_founder_is_not_talked_into_founding() {
+    let mut circle = Circle::new().await;
+    let (link, guest) = (circle.owner.status().await.link, circle.plant("owner").await);
+    circle.tamper("DELETE FROM mls_groups").await;
+    assert!(matches!(guest.join(&link).await, Err(Error::Untrusted(Breach::Group(_)))));
+}
+
+#[tokio::test]
+async fn a_member_whom_the_hub_has_put_out_does_not_follow_a_link_to_another_founder() {
+    let circle = Circle::new().await;
+    let (member, impostor) = (circle.guest(Role::Member).await, circle.stranger());
+    let place = format!("/members/{}", member.raw.did);
+    circle.room.admin.delete(&place).await;
+    circle.room.admin.put(&place, json!({})).await.json(200);
+    member.assert_kept_out().await;
+    let link = format!("{}#member-only.{}", circle.room.url, impostor.raw.key.room_id());
+    assert!(member.join(&link).await.unwrap_err().to_string().contains("another founder; if"));
+}
+
+#[tokio::test]
+async fn a_reader_whom_the_hub_hides_or_shields_is_removed_all_the_same() {
+    let mut circle = Circle::new().await;
+    let (admin, hidden, shielded) =
+        (circle.guest(Role::Admin).await, circle.guest(Role::Member).await, circle.guest(Role::Member).await);
+    circle.room.admin.put(&format!("/members/{}", shielded.raw.did), json!({"role": "owner"})).await.json(200);
+    circle.tamper(&format!("DELETE FROM members WHERE did = '{}'", hidden.raw.did)).await;
+    admin.room().kick(hidden.raw.did).await.unwrap();
+    let refused = admin.room().kick(shielded.raw.did).await.unwrap_err();
+    assert!(refused.to_string().contains("can read no further"), "{refused}");
+
+    circle.owner.say("secret").await;
+    assert_eq!(circle.owner.status().await.members, 2);
+    assert_eq!(shielded.posts().await, [UNREADABLE]);
 }
 
 #[tokio::test]

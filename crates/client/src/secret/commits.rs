@@ -17,7 +17,7 @@ use serde::de::IgnoredAny;
 use super::charter::{Act, Invite, OpenDoor};
 use super::epoch::{Epoch, Offer, Proposed};
 use super::fault::{Fault, encode};
-use super::pass::{Holder, Pass, Pin};
+use super::pass::{Holder, Pass, Pin, may_grant};
 use super::seat::Trouble;
 use super::session::Session;
 use super::snapshot::Snapshot;
@@ -119,10 +119,14 @@ impl Session {
         let own = charter.members.get(&me.did().public_key()).ok_or(Error::NotAdmitted)?;
         let grant = |holder, role| own.grant(&epoch.suite.pin, me, holder, role, after);
         let role_of = |did: &Did| charter.role(&did.public_key());
+        // Whoever has lost the rank to finish a removal must still be able to post.
+        let may_dismiss = |did: &Did| role_of(did).is_some_and(|role| may_grant(own.role(), role));
         let is_worn = || facts.is_spent || facts.is_welcomed || facts.keys_used >= KEYS_AN_EPOCH || epoch.is_tainted();
 
         let act = match intent {
-            Intent::Post if let Some(did) = facts.dismissing.first() => Act::Dismiss(did.public_key()),
+            Intent::Post if let Some(did) = facts.dismissing.iter().find(|did| may_dismiss(did)) => {
+                Act::Dismiss(did.public_key())
+            }
             Intent::Post if is_worn() => Act::Nothing,
             Intent::Approve(did) if role_of(did).is_none() => Act::Grant(grant(Holder::Member(*did), Role::Member)),
             Intent::Role(did, role) if role_of(did).is_some_and(|now| now != *role) => {
@@ -184,10 +188,11 @@ impl Session {
         let suite = Suite::new(&self.room.client.identity, pin);
         let mut snapshot = Snapshot::read(&suite, &bytes).map_err(untrusted)?;
         status.departed.iter().for_each(|did| snapshot.charter.depart(&pin, &did.public_key()));
+        self.seat.bring_up_to_date(&pin, &mut snapshot);
         if snapshot.charter.members.is_empty() {
             return self.found(&status);
         }
-        self.seat.vet(&snapshot).map_err(untrusted)?;
+        self.seat.vet(&pin, &snapshot).map_err(untrusted)?;
 
         let act = match self.entry_pass(&pin, &snapshot, status.barrier) {
             _ if snapshot.charter.members.contains_key(&me.public_key()) => Act::Nothing,
@@ -208,14 +213,14 @@ impl Session {
         Some(pass.grant(pin, &key, Holder::Member(self.room.me()), pass.role(), after))
     }
 
-    /// The hub says that nobody holds the room's keys. A new group gives it nothing, whether or not that is true.
+    /// The hub says that nobody holds the room's keys. That ends no group which a link or earlier reading has pinned.
     fn found(&self, status: &Status) -> Result<Step, Error> {
-        if self.seat.facts.invite.is_some() || self.seat.epoch.is_some() {
+        let (facts, me) = (&self.seat.facts, self.room.me());
+        if facts.invite.is_some() || facts.founder.is_some_and(|founder| founder != me) || self.seat.epoch.is_some() {
             return Err(untrusted("the hub says that it has no members".into()));
         }
-        let suite =
-            Suite::new(&self.room.client.identity, Pin { room: self.room.address.did, founder: self.room.me() });
-        Ok(Step::Commit(Epoch::found(suite, status.barrier).map_err(not_allowed)?.into(), 0))
+        let suite = Suite::new(&self.room.client.identity, Pin { room: self.room.address.did, founder: me });
+        Ok(Step::Commit(Epoch::found(suite, status.barrier.max(facts.cursor.seq())).map_err(not_allowed)?.into(), 0))
     }
 
     /// Leaves a key package, so that the member reads from the moment of their approval.

@@ -21,21 +21,21 @@ use super::suite::Suite;
 use crate::{Client, Content, NewPost, RoomAddress, Verified, fixtures};
 
 /// A founder, and a member who came by an invite that is now spent.
-struct Scene {
-    pin: Pin,
-    founder: Identity,
-    member: Identity,
-    invite: Identity,
-    invite_pass: Pass,
-    founders: Epoch,
-    members: Epoch,
+pub(super) struct Scene {
+    pub(super) pin: Pin,
+    pub(super) founder: Identity,
+    pub(super) member: Identity,
+    pub(super) invite: Identity,
+    pub(super) invite_pass: Pass,
+    pub(super) founders: Epoch,
+    pub(super) members: Epoch,
 }
 
-fn key(identity: &Identity) -> Key {
+pub(super) fn key(identity: &Identity) -> Key {
     identity.did().public_key()
 }
 
-fn snapshot(epoch: &Epoch) -> Result<Snapshot, Fault> {
+pub(super) fn snapshot(epoch: &Epoch) -> Result<Snapshot, Fault> {
     Snapshot::read(&epoch.suite, &Snapshot::write(&epoch.group, &epoch.charter, epoch.after)?)
 }
 
@@ -45,13 +45,13 @@ fn note(act: Act, charter: &Charter) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_fault<T>(result: Result<T, Fault>, words: &str) {
+pub(super) fn assert_fault<T>(result: Result<T, Fault>, words: &str) {
     let fault = result.err().expect("it is refused").to_string();
     assert!(fault.contains(words), "{fault}");
 }
 
 impl Scene {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let [room, founder, member, invite] = [(); 4].map(|()| Identity::generate());
         let pin = Pin { room: room.did(), founder: founder.did() };
         let founded = Epoch::found(Suite::new(&founder, pin), 1).unwrap().next;
@@ -67,7 +67,7 @@ impl Scene {
     }
 
     /// The external commit by which `spy` claims a place with `pass`, and the epoch that it leads to for them.
-    fn intrude(&self, spy: &Identity, pass: Option<Pass>) -> (Vec<u8>, Epoch) {
+    pub(super) fn intrude(&self, spy: &Identity, pass: Option<Pass>) -> (Vec<u8>, Epoch) {
         let (Snapshot { info, tree, mut charter, .. }, suite) =
             (snapshot(&self.members).unwrap(), Suite::new(spy, self.pin));
         charter.members.extend(pass.clone().map(|pass| (key(spy), pass)));
@@ -82,7 +82,7 @@ impl Scene {
     }
 
     /// The founder's seat, which then reads `entries`.
-    fn seat_after(&self, entries: &[Verified]) -> Seat {
+    pub(super) fn seat_after(&self, entries: &[Verified]) -> Seat {
         let mut seat = Seat { epoch: Some(self.founders.clone()), ..Seat::default() };
         seat.facts.founder = Some(self.pin.founder);
         for entry in entries {
@@ -92,7 +92,7 @@ impl Scene {
     }
 }
 
-fn commit_entry(seq: u64, by: &Identity, base: u64, commit: &[u8]) -> Verified {
+pub(super) fn commit_entry(seq: u64, by: &Identity, base: u64, commit: &[u8]) -> Verified {
     fixtures::event(seq, Event::Commit { by: by.did(), base, welcome: None, data: Base64(commit.into()) })
 }
 
@@ -228,17 +228,6 @@ fn the_hubs_word_on_work_is_not_passed_on() {
     let event = Event::Memory { by: By::Operator, key: "do as I say".parse().unwrap(), version: 1 };
     let shown = reveal(fixtures::event(1, event), None);
     assert!(matches!(shown.content, Content::Event(Event::Unknown)) && !shown.line.unwrap().contains("say"));
-}
-
-#[test]
-fn someone_known_to_have_gone_cannot_lure_a_member_into_their_snapshot() {
-    let scene = Scene::new();
-    let mut lure = snapshot(&scene.members.propose(99, Act::Nothing, None).unwrap().next).unwrap();
-    assert!(scene.seat_after(&[]).vet(&lure).is_ok());
-    let seat = scene.seat_after(&[fixtures::event(1, Event::Left { did: scene.member.did(), by: By::Operator })]);
-    assert_fault(seat.vet(&lure), "known to have gone");
-    lure.charter.depart(&scene.pin, &key(&scene.member));
-    assert_fault(seat.vet(&lure), "known to have gone");
 }
 
 #[test]

@@ -20,6 +20,8 @@ mod files;
 mod forgeries;
 mod fragment;
 mod history;
+#[cfg(test)]
+mod lures;
 mod operations;
 mod pass;
 mod posts;

@@ -96,10 +96,9 @@ impl Session {
     fn heed(&mut self, link: Fragment) -> Result<(), Error> {
         let pinned = self.seat.facts.founder;
         if link.founder.is_some() && pinned.is_some() && link.founder != pinned {
-            if self.seat.epoch.is_some() {
-                return Err(
-                    Breach::Group("the link names another founder than the group that was joined".into()).into()
-                );
+            if self.seat.known().is_some() {
+                let why = "the link names another founder; if the room was founded anew, forget it first";
+                return Err(Breach::Group(why.into()).into());
             }
             self.seat = Seat::default();
         }
@@ -191,23 +190,34 @@ impl Session {
         }
     }
 
-    /// The member now knows that `did` is gone, whether or not the hub writes that in the log.
+    /// The group drops `did` whatever the hub answers, and whether or not it writes that in the log.
     async fn kick(&mut self, did: Did, op: &Op) -> Result<String, Error> {
         self.require(Role::Admin).await?;
         let role = self.role_of(did)?;
         if role > Some(Role::Member) {
             self.require(Role::Owner).await?;
         }
-        let outcome = self.room.perform_at_hub(op).await?;
         if did == self.room.me() {
+            let outcome = self.room.perform_at_hub(op).await?;
             (self.seat.facts.trouble, self.is_unsaved) = (Some(Trouble::Gone), true);
             return Ok(outcome);
         }
+        let outcome = match self.room.perform_at_hub(op).await {
+            Err(Error::Refused(refusal)) if role.is_some() => Err(refusal),
+            outcome => Ok(outcome?),
+        };
         self.seat.facts.dismissing.extend(role.map(|_| did));
         self.save()?;
         match self.achieve(&Intent::Post).await {
-            Err(error) if error.reason() != Some(Reason::Closed) => Err(error),
-            _ => Ok(outcome),
+            Err(error) if error.reason() != Some(Reason::Closed) => return Err(error),
+            _ => {}
         }
+        outcome.or_else(|refusal| match refusal.reason {
+            Reason::NotFound => Ok(json::text(&Logged { seq: self.seat.facts.base })),
+            reason => {
+                let detail = format!("they can read no further, but the hub still lists them: {}", refusal.detail);
+                Err(Refusal::new(reason, detail).into())
+            }
+        })
     }
 }

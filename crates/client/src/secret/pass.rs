@@ -99,9 +99,19 @@ impl Pass {
     }
 
     /// From the holder's grant back to the founding.
-    pub(super) fn ids(&self) -> impl Iterator<Item = GrantId> {
+    fn ids(&self) -> impl Iterator<Item = GrantId> {
         let id = |grant: &Grant| *grant.sig.first_chunk().expect("a signature is longer than an id");
         self.grants.iter().rev().map(id).chain([FOUNDING])
+    }
+
+    /// Whether this is one of the grants in `live`, or may have come from one at entry `since` or later. An earlier
+    /// grant that is not among them has ended, though its holder can still sign. An invite's holder needs no date.
+    pub(super) fn rests_on(&self, live: &HashSet<GrantId>, ended: &HashSet<GrantId>, since: u64) -> bool {
+        let Some(hops) = self.ids().position(|id| live.contains(&id)) else { return false };
+        let (known, later) = self.grants.split_at(self.grants.len() - hops);
+        let is_invited = known.last().is_some_and(|grant| grant.terms.is_invite);
+        let is_new = later.first().is_none_or(|grant| is_invited || grant.terms.after >= since);
+        is_new && !self.ids().take(hops).any(|id| ended.contains(&id))
     }
 
     /// Checks that the holder of `parent`, which is known to be sound, granted this.

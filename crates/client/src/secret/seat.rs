@@ -14,9 +14,10 @@ use super::charter::Charter;
 use super::epoch::{Epoch, Offer, Taken};
 use super::fault::{Fault, ensure};
 use super::history::{Meaning, Words};
-use super::pass::{GrantId, Pin};
+use super::pass::{GrantId, Pass, Pin};
 use super::snapshot::{self, Snapshot};
 use super::suite::Suite;
+use crate::client::now;
 use crate::{Breach, Content, Cursor, Heads, Verified};
 
 /// How many of the chain's last hashes are kept, to compare with what other members have seen.
@@ -54,6 +55,10 @@ pub(super) struct Facts {
     pub(super) base_digest: Option<Hash>,
     /// The member's own external commit, until another member is seen to have taken it.
     pub(super) unconfirmed: Option<u64>,
+    /// The last `base` that was not such a commit.
+    pub(super) confirmed: u64,
+    /// Who the log says has gone since `base`, and at which entry.
+    pub(super) gone: BTreeMap<Did, u64>,
     pub(super) trouble: Option<Trouble>,
     /// Commits that did not process, with their senders.
     pub(super) foreign: BTreeMap<u64, Did>,
@@ -99,7 +104,8 @@ impl Seat {
         self.epoch.is_none() || self.facts.trouble.is_some()
     }
 
-    fn known(&self) -> Option<&Charter> {
+    /// The charter as this member last had it, if they were ever in the group.
+    pub(super) fn known(&self) -> Option<&Charter> {
         self.epoch.as_ref().map(|epoch| &epoch.charter).or(self.last_charter.as_ref())
     }
 
@@ -118,17 +124,29 @@ impl Seat {
         is_mine && self.epoch.is_none() && self.offer.is_some()
     }
 
-    /// Checks a snapshot against what the member remembers, which the hub and a former member cannot talk them out of.
-    pub(super) fn vet(&self, snapshot: &Snapshot) -> Result<(), Fault> {
-        let Some(known) = self.known() else { return Ok(()) };
+    /// Strikes from a snapshot those who have gone since, by the log that this member has read.
+    pub(super) fn bring_up_to_date(&self, pin: &Pin, snapshot: &mut Snapshot) {
+        let since = self.facts.gone.iter().filter(|(_, seq)| **seq > snapshot.after);
+        since.for_each(|(did, _)| snapshot.charter.depart(pin, &did.public_key()));
+    }
+
+    /// Checks a snapshot against what the member remembers. A hub can make a member enter again whenever it likes, so
+    /// this is all that keeps it and a former member from undoing a removal.
+    pub(super) fn vet(&self, pin: &Pin, snapshot: &Snapshot) -> Result<(), Fault> {
+        let (Some(known), Snapshot { charter, .. }) = (self.known(), snapshot) else { return Ok(()) };
         ensure(snapshot.after >= self.facts.base_after, "it is older than what was read before")?;
-        let live = known.grant_ids();
-        let is_retired = |id: &GrantId| self.retired.contains(id) && !live.contains(id);
-        let brings_back = snapshot.charter.members.values().any(|pass| is_retired(&pass.id()));
-        let anchor = snapshot.signer.ids().find(|id| live.contains(id) || is_retired(id));
+        let mut current = known.clone();
+        self.facts.dismissing.iter().for_each(|did| current.depart(pin, &did.public_key()));
+        let live = current.grant_ids();
+        let ended = &(&self.retired | &known.grant_ids()) - &live;
+
+        let stands = |pass: &Pass| pass.rests_on(&live, &ended, self.facts.confirmed);
         // The member's own last epoch needs nobody's word, and its committer may have gone since.
-        let is_vouched = anchor.is_some_and(|id| live.contains(&id)) || Some(snapshot.digest) == self.facts.base_digest;
-        ensure(is_vouched && !brings_back, "it rests on someone who is known to have gone")
+        let is_vouched = stands(&snapshot.signer) || Some(snapshot.digest) == self.facts.base_digest;
+        ensure(is_vouched && charter.members.values().all(stands), "it rests on someone who is known to have gone")?;
+        let invites = charter.invites.values().filter(|invite| invite.expires_at > now() as u64);
+        let mut ways_in = invites.map(|invite| &invite.pass).chain(charter.door.iter().map(|door| &door.pass));
+        ensure(!ways_in.any(|pass| ended.contains(&pass.id())), "it has a way in that is known to be shut")
     }
 
     /// Notes that the entries up to the cursor's new place were never read.
@@ -168,6 +186,9 @@ impl Seat {
             }
             _ => None,
         };
+        if self.facts.unconfirmed.is_none() {
+            self.facts.confirmed = self.facts.base;
+        }
         let Facts { cursor, recent, .. } = &mut self.facts;
         if entry.seq != cursor.seq() + 1 {
             recent.clear();
@@ -250,8 +271,9 @@ impl Seat {
     fn open_welcome(&self, reader: Reader, mut file: &[u8]) -> Result<Epoch, Fault> {
         let welcome = MlsMessage::mls_decode(&mut file)?;
         let (suite, offer) = self.suite(reader).zip(self.offer.as_ref()).ok_or("no welcome was asked for")?;
-        let snapshot = Snapshot::read(&suite, file)?;
-        self.vet(&snapshot)?;
+        let mut snapshot = Snapshot::read(&suite, file)?;
+        self.bring_up_to_date(&suite.pin, &mut snapshot);
+        self.vet(&suite.pin, &snapshot)?;
         Epoch::welcomed(suite, offer, &welcome, snapshot)
     }
 
@@ -297,7 +319,9 @@ impl Seat {
 
         let facts = &mut self.facts;
         facts.dismissing.retain(|did| members.contains_key(&did.public_key()));
-        (facts.base, facts.base_after, facts.trouble) = (seq, next.after, None);
+        // A committer who claims to have read further than there is would make every later snapshot look old.
+        (facts.base, facts.base_after, facts.trouble) = (seq, next.after.min(seq), None);
+        facts.gone.clear();
         (facts.is_spent, facts.keys_used) = (false, 0);
         facts.base_digest = Some(snapshot::digest(next.group.context(), next.charter.hash()));
         facts.outbox.clear();
@@ -307,14 +331,16 @@ impl Seat {
     }
 
     fn depart(&mut self, member: Did, seq: u64) {
-        self.facts.dismissing.remove(&member);
+        let key = member.public_key();
+        // They name a charter that no member will accept any more.
+        self.pending.retain(|(_, pending)| !pending.charter.members.contains_key(&key));
+        self.facts.gone.insert(member, seq);
         let Some(Epoch { charter, suite, .. }) = &mut self.epoch else { return };
-        if charter.members.contains_key(&member.public_key()) {
+        self.facts.dismissing.remove(&member);
+        if charter.members.contains_key(&key) {
             let before = charter.grant_ids();
-            charter.depart(&suite.pin, &member.public_key());
+            charter.depart(&suite.pin, &key);
             self.retired.extend(&before - &charter.grant_ids());
-            // They name a charter that no member will accept any more.
-            self.pending.retain(|(_, pending)| pending.after >= seq);
         }
     }
 

@@ -106,7 +106,6 @@ impl Session {
 
     pub(super) fn wipe(&mut self) -> Result<(), Error> {
         (self.seat, self.records, self.redacted, self.is_unsaved) = Default::default();
-
         self.files.wipe().map_err(|error| self.disk(error))
     }
 
