@@ -38,6 +38,21 @@ fn operations() -> Vec<(&'static str, Value, &'static str)> {
         ("role", json!({"did": "$owner", "role": "member"}), "owner"),
         ("configure", json!({"name": "New"}), "owner"),
         ("close", json!({}), "owner"),
+        ("flows", json!({}), "member"),
+        ("memory.put", json!({"key": "k", "value": 1}), "member"),
+        ("memory.get", json!({"key": "k"}), "member"),
+        ("mission.create", json!({"plan": {"objective": "More"}}), "admin"),
+        ("mission.list", json!({}), "member"),
+        ("mission.show", json!({"mission": "$mission"}), "member"),
+        ("mission.claim", json!({"mission": "$mission"}), "member"),
+        ("mission.request", json!({"mission": "$mission", "source": "p2", "kind": "NEED_INFO", "key": "q"}), "member"),
+        ("mission.renew", json!({"mission": "$mission", "package": "p2"}), "member"),
+        ("mission.resume", json!({"mission": "$mission", "package": "p2"}), "member"),
+        ("mission.complete", json!({"mission": "$mission", "package": "p2", "result": 1}), "member"),
+        ("mission.fail", json!({"mission": "$mission", "package": "p2"}), "member"),
+        ("mission.review", json!({"mission": "$mission", "request": "$request", "approve": true}), "admin"),
+        ("mission.intervene", json!({"mission": "$mission", "package": "p1", "action": "release"}), "admin"),
+        ("mission.cancel", json!({"mission": "$mission"}), "admin"),
     ]
 }
 
@@ -55,13 +70,31 @@ impl Stage {
         let (applicant, banned) = (Member::new(), Member::new());
         applicant.op(&room, "join", json!({})).await.unwrap();
         room.admin.put(&format!("/bans/{}", banned.did), json!(null)).await.json(200);
+        let mission = room.owner.op(&room, "mission.create", json!({"plan": {"objective": "Ship"}})).await.unwrap();
+        let ask = async |plan: Value| {
+            let request =
+                json!({"mission": mission["mission"], "source": "p1", "kind": "DELEGATE", "key": "k", "plan": plan});
+            room.owner.op(&room, "mission.request", request).await.unwrap()["request"].take()
+        };
+        ask(Value::Null).await;
         let props = json!({
+            "$mission": mission["mission"], "$request": ask(json!({"scope": "more"})).await,
             "$owner": room.owner.did, "$admin": admin.did, "$member": member.did,
             "$applicant": applicant.did, "$banned": banned.did,
             "$invite": room.admin.post("/invites", json!({})).await.json(201)["id"],
             "$post": member.post(&room, "hello").await.seq(),
         });
         Self { room, witness, props }
+    }
+
+    /// Someone of `rank`. The first who is a member holds the package `p2`.
+    async fn actor(&self, rank: &str) -> Member {
+        if rank == "stranger" {
+            return Member::new();
+        }
+        let member = self.room.add(rank).await;
+        member.op(&self.room, "mission.claim", json!({"mission": self.props["$mission"]})).await.unwrap();
+        member
     }
 
     fn fill(&self, arguments: &Value) -> Value {
@@ -96,7 +129,7 @@ async fn every_role_against_every_operation() {
             if place > least {
                 stage = Stage::new(&hub).await;
             }
-            let actor = if rank == "stranger" { Member::new() } else { stage.room.add(rank).await };
+            let actor = stage.actor(rank).await;
             let attempt = async || actor.op(&stage.room, op, stage.fill(&arguments)).await;
             if place >= least {
                 assert_eq!(attempt().await.reason(), "ok", "{rank}: {op} {arguments}");
@@ -121,8 +154,9 @@ async fn a_closed_room_allows_only_what_its_readers_need() {
     Member::new().op(room, "join", json!({})).await.refused("closed");
     // Whether a member's repeated `join` counts as a change is left open.
     for (op, arguments, _) in operations().into_iter().filter(|(op, ..)| *op != "join") {
-        let is_allowed =
-            ["read", "members", "invites", "requests", "route_status", "redact", "kick", "route"].contains(&op);
+        let is_read = ["read", "members", "invites", "requests", "route_status"].contains(&op)
+            || ["flows", "memory.get", "mission.list", "mission.show"].contains(&op);
+        let is_allowed = is_read || ["redact", "kick", "route"].contains(&op);
         let answer = actor.op(room, op, stage.fill(&arguments)).await;
         assert_eq!(answer.reason(), if is_allowed { "ok" } else { "closed" }, "{op}");
     }
