@@ -255,8 +255,14 @@ fn tracked(routing: Arc<Routing>) -> (Arc<Routing>, Progress) {
 }
 
 impl Effects {
-    /// What these effects ask of the tenant's quotas. A full store still lets members leave and admins keep order.
+    /// What these effects ask of the tenant's quotas. A full store still lets members leave or free memory, and
+    /// admins keep order.
     pub(super) fn wanted(&self) -> Holdings {
+        let forgets =
+            |change: &Change| matches!(change, Change::PutMemory(_, now) if now.value.is_null() && now.version > 1);
+        if self.changes.iter().any(forgets) {
+            return Holdings::default();
+        }
         let remembered = self.changes.iter().map(|change| match change {
             Change::PutMemory(_, remembered) => remembered.value.as_str().len(),
             _ => 0,

@@ -59,4 +59,8 @@ async fn it_counts_against_the_tenants_bytes() {
     put("two", 15_000).await.refused("quota_exceeded");
     put("one", 0).await.unwrap();
     put("two", 15_000).await.unwrap();
+    hub.admin.patch("/v1/tenants/acme", json!({"quotas": {"max_bytes": 10_000}})).await.json(200);
+    put("three", 0).await.refused("quota_exceeded");
+    coder.op(&room, "memory.put", json!({"key": "two", "value": null})).await.unwrap();
+    put("three", 0).await.unwrap();
 }
