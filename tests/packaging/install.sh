@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Packages the last commit, installs it outside the checkout from those packages and from a git URL, and uses each
-# binary. The builds are unoptimised and share their dependencies: give a directory to keep those between runs.
+# binary. The builds are unoptimised and share their dependencies, in a new directory: in an old one, cargo would take
+# an earlier package of the same version for this one.
 set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/../..")
 scratch=$(mktemp -d)
-build=$(realpath "${1:-$scratch/build}")
+build=$scratch/build
 hub=
 trap '[[ -z $hub ]] || kill "$hub"; rm -rf "$scratch"' EXIT
 cd "$scratch"
