@@ -38,14 +38,17 @@ impl Drop for ProcessGroup {
     }
 }
 
-impl ProcessGroup {
-    /// Nothing is dropped when this process is killed outright, and the program would work on beside its next run. So
-    /// a shell in the group waits on a pipe that closes with this process, and then kills the group.
-    fn tether(&self) -> Option<Child> {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "read -r line; kill -s KILL 0"]).env_clear().process_group(self.0?.as_raw_nonzero().get());
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
-    }
+/// Nothing is dropped when this process is killed outright, and the program would work on beside its next run. So a
+/// shell leads its group, waits on a pipe that closes with this process, and then kills the group. It starts first, so
+/// that the program never runs without it.
+fn tether() -> Option<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "read -r line; kill -s KILL 0"]).env_clear().process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+}
+
+fn pid_of(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.try_into().ok()?)
 }
 
 impl Program {
@@ -66,12 +69,13 @@ impl Program {
         for (variable, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROOMHUB_")) {
             command.env_remove(variable);
         }
-        command.args(&self.arguments).process_group(0);
+        let tether = tether();
+        let leader = tether.as_ref().and_then(pid_of);
+        command.args(&self.arguments).process_group(Pid::as_raw(leader));
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child =
             spawned.with_context(|| format!("cannot run `{}`", self.name.display())).map_err(Failure::Lasting)?;
-        let group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-        let _tether = group.tether();
+        let group = ProcessGroup(leader.or_else(|| pid_of(&child)));
         let (mut stdin, stdout, stderr) = (
             child.stdin.take().expect("stdin is piped"),
             child.stdout.take().expect("stdout is piped"),
