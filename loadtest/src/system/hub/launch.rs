@@ -41,8 +41,10 @@ pub(crate) struct Launcher {
 
 /// What outlives a hub's restart.
 pub(crate) struct Store {
-    pub(super) postgres: Option<Postgres>,
-    url: Option<String>,
+    pub(crate) postgres: Option<Postgres>,
+    /// Absent for SQLite.
+    pub(crate) url: Option<String>,
+    token: String,
     directory: TempDir,
 }
 
@@ -70,25 +72,35 @@ impl Launcher {
                 (Some(postgres), Some(url))
             }
         };
-        Ok(Rc::new(Store { postgres, url, directory: scratch_directory()? }))
+        Ok(Rc::new(Store { postgres, url, token: random_hex::<32>(), directory: scratch_directory()? }))
     }
 
     /// Starts a hub on `store` with these `ROOMHUB_*` settings. Gives how long it took to be ready, too.
     pub(crate) async fn start(&self, store: Rc<Store>, settings: &[(&str, &str)]) -> Result<(Hub, Duration)> {
-        let token = random_hex::<32>();
+        self.start_named("hub", store, settings).await
+    }
+
+    /// The same for one of several on a store. `name` is that of its data directory and its log.
+    pub(super) async fn start_named(
+        &self,
+        name: &str,
+        store: Rc<Store>,
+        settings: &[(&str, &str)],
+    ) -> Result<(Hub, Duration)> {
+        let (token, data) = (store.token.clone(), store.directory.path().join(name));
         let mut command = Command::new(&self.binary);
-        command.args(["serve", "--json", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]);
-        command.args(["--post-rate", "0", "--allow-route-net", "127.0.0.0/8"]);
-        command.arg("--data-dir").arg(store.directory.path()).args(&self.arguments);
+        command.args(["serve", "--json", "--post-rate", "0", "--allow-route-net", "127.0.0.0/8"]);
+        command.arg("--data-dir").arg(&data).args(&self.arguments);
         // The operator's shell may hold the settings of a hub that is in service.
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROOMHUB_")) {
             command.env_remove(name);
         }
         // With one key for all runs a scratch database can be used again, and a real hub's database refuses to start.
         command.env("ROOMHUB_MASTER_KEY", Hash::of("loadtest").to_string()).env("ROOMHUB_ADMIN_TOKEN", &token);
+        command.env("ROOMHUB_LISTEN", "127.0.0.1:0").env("ROOMHUB_ADMIN_LISTEN", "127.0.0.1:0");
         command.envs(store.url.iter().map(|url| ("ROOMHUB_DATABASE_URL", url))).envs(settings.iter().copied());
 
-        let mut process = Process::start(command, self.cores, store.directory.path().join("hub.log"), Signal::TERM)?;
+        let mut process = Process::start(command, self.cores, data.with_extension("log"), Signal::TERM)?;
         let start = Instant::now();
         let addresses = |output: String| output.lines().find_map(|line| serde_json::from_str(line).ok());
         let Addresses { url, admin_url } = process.wait_for(async |hub| addresses(hub.output())).await?;

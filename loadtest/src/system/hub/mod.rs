@@ -1,6 +1,8 @@
 //! A roomhub hub under load, whether the tool started it or was given its address.
 
 pub(crate) mod admin;
+#[allow(dead_code, reason = "no command starts a cluster yet")]
+pub(crate) mod cluster;
 mod endpoints;
 pub(crate) mod launch;
 mod session;
@@ -70,7 +72,10 @@ struct Started {
 }
 
 pub(crate) struct Hub {
+    /// What logins sign and links name.
     pub(crate) origin: String,
+    /// Where to connect. In a cluster each node has its own.
+    pub(crate) address: String,
     http: Client,
     pub(crate) admin: Rc<Admin>,
     started: Option<Started>,
@@ -92,7 +97,7 @@ pub(crate) fn sign_post(member: &Identity, room: Did, message_id: &str, text: &s
 
 impl Hub {
     fn new(origin: String, admin: Rc<Admin>, started: Option<Started>) -> Result<Self> {
-        Ok(Self { origin, http: admin::http_client()?, admin, started })
+        Ok(Self { address: origin.clone(), origin, http: admin::http_client()?, admin, started })
     }
 
     /// Makes a room in which only the hub's speed limits the load.
@@ -111,7 +116,7 @@ impl Hub {
 
     /// Sends what [`sign_op`] made over HTTP, and gives the room's reply.
     pub(crate) async fn send(&self, room: Did, params: &RawValue) -> Result<Box<RawValue>> {
-        let request = self.http.post(room::url(&self.origin, room)).header(CONTENT_TYPE, "application/json");
+        let request = self.http.post(room::url(&self.address, room)).header(CONTENT_TYPE, "application/json");
         let answer = request.body(rpc::request(0, Dialect::V03.send_method(), params)).send().await?;
         let answer = answer.error_for_status()?.bytes().await?;
         serde_json::from_slice::<Frame>(&answer)?
@@ -156,7 +161,7 @@ impl System for Hub {
         let endpoints = if load.form.is_pushed() { Some(Endpoints::listen(generator).await?) } else { None };
         let connect = async |member: usize| {
             let room = generator.cast.room_of(member);
-            let mut link = session::log_in(&self.origin, &members[member]).await?;
+            let mut link = session::log_in(&self.address, &self.origin, &members[member]).await?;
             if let Some(endpoints) = &endpoints {
                 let route = Op::Route { route: Some(endpoints.route(member)?) };
                 session::call(&mut link, Dialect::V03.send_method(), sign_op(&members[member], room, &route)).await?;

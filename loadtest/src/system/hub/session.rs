@@ -10,8 +10,9 @@ use crate::generator::link::{Event, Link, Scanner};
 use crate::generator::{frames, marker};
 use crate::workload::Form;
 
-pub(super) async fn log_in(origin: &str, member: &Identity) -> Result<Link> {
-    let (mut link, greeting) = Link::open(&format!("{}/ws", origin.replacen("http", "ws", 1))).await?;
+/// Connects to `address`, which is one way to the hub at `origin`.
+pub(super) async fn log_in(address: &str, origin: &str, member: &Identity) -> Result<Link> {
+    let (mut link, greeting) = Link::open(&format!("{}/ws", address.replacen("http", "ws", 1))).await?;
     let challenge = serde_json::from_slice::<Frame>(&greeting).ok().and_then(|frame| frame.params);
     let Challenge { challenge } = serde_json::from_str(challenge.context("the server sent no challenge")?.get())?;
     call(&mut link, session::AUTH, Login::sign(member, &challenge, origin)).await?;
