@@ -1,6 +1,6 @@
 //! Bounds what one client address can make the hub do without proving that it is a member.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 
 use std::time::Duration;
 
@@ -70,16 +70,10 @@ impl Addresses {
         }
     }
 
-    /// The nearest hop that is not one of our proxies. Whatever stands before it in the header is that hop's own claim.
     pub(super) fn client(&self, request: &RequestHead) -> Client {
-        let mut address = request.peer_addr.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
-        let headers = request.headers.get_all("x-forwarded-for").rev();
-        let mut hops = headers.flat_map(|header| header.as_bytes().rsplit(|byte| *byte == b',')).map_while(parse_hop);
-        while self.trusted_proxies.iter().any(|proxy| proxy.contains(&address.to_canonical()))
-            && let Some(hop) = hops.next()
-        {
-            address = hop;
-        }
+        let peer = request.peer_addr.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
+        let headers = request.headers.get_all("x-forwarded-for").map(|header| header.as_bytes());
+        let address = super::forwarded::client_address(peer, headers, &self.trusted_proxies);
         Client { address: network_of(address), member: None }
     }
 
@@ -127,11 +121,6 @@ impl Addresses {
         self.paces.retain(|_, pace| !pace.is_rested(now));
         self.holdings.sweep();
     }
-}
-
-fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
-    let hop = str::from_utf8(hop).ok()?.trim();
-    hop.parse().ok().or_else(|| Some(hop.parse::<SocketAddr>().ok()?.ip()))
 }
 
 fn too_many_requests(wait: Duration) -> Refusal {

@@ -24,7 +24,11 @@ pub(super) async fn post(
     let span = Span::request("message", Some(request.headers()));
     let body = gateway.body(client, &request, payload).await?;
     match Request::parse(&body.bytes) {
-        Ok(call) => answer(&gateway, client, room, &call, span).await,
+        Ok(call) => {
+            let version =
+                request.headers().get("a2a-version").map_or(Ok(()), |asked| rpc::check_version(asked.as_bytes()));
+            answer(&gateway, client, room, &call, version.and_then(|()| Message::parse(&call)), span).await
+        }
         Err(not_json) => {
             gateway.addresses.spend(client)?;
             gateway.supervisor.identity(room).await?.ok_or_else(no_such_room)?;
@@ -38,9 +42,9 @@ async fn answer(
     client: Client,
     room: Did,
     call: &Request<'_>,
+    message: Result<Message<'_>, Refusal>,
     mut span: Span,
 ) -> Result<HttpResponse, Problem> {
-    let message = Message::parse(call);
     let payer =
         gateway.payer(client, room, message.as_ref().ok().and_then(|message| message.incoming.claimed_sender()));
     let identity = async { gateway.addresses.check(payer).map(|()| gateway.supervisor.identity(room))?.await };

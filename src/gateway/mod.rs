@@ -7,6 +7,7 @@ mod addresses;
 mod body;
 mod cards;
 mod deposits;
+mod forwarded;
 mod intake;
 mod keys;
 mod listener;

@@ -25,6 +25,7 @@ mod serial;
 mod sql;
 mod tenants;
 mod tokens;
+mod value;
 mod vault;
 mod write;
 

@@ -1,7 +1,6 @@
 //! Lets each query be written once for both databases. sqlx's own `Any` driver has no arrays, which the bulk insert
 //! needs.
 
-use std::borrow::Cow;
 use std::str::FromStr;
 
 use roomhub_protocol::Did;
@@ -16,6 +15,8 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, SqlitePool, Type};
 
 use super::StoreError;
+pub(super) use super::value::Value;
+use super::value::{escape, unescape};
 
 /// A statement and the values of its `$1`, `$2`, …
 pub(super) struct Sql {
@@ -66,20 +67,6 @@ impl Sql {
     pub(super) fn bind<T: ToColumn + ?Sized>(mut self, value: &T) -> Self {
         self.values.push(value.to_column());
         self
-    }
-}
-
-/// Postgres wants to know a parameter's type even when it is NULL.
-pub(super) enum Value {
-    Flag(Option<bool>),
-    Integer(Option<i64>),
-    Text(Option<String>),
-    Bytes(Option<Vec<u8>>),
-}
-
-impl Value {
-    pub(super) fn into_bytes(self) -> Option<Vec<u8>> {
-        if let Self::Bytes(bytes) = self { bytes } else { None }
     }
 }
 
@@ -269,29 +256,3 @@ columns!(Text(String): String, Bounded<128>, Bounded<256>, Bounded<1024> =>
     |text| escape(text), |stored| FromStr::from_str(&unescape(&stored)).ok());
 columns!(Text(String): Did, By, Role, Visibility, Lifetime, Admission, Confidentiality, History =>
     |keyword| keyword.to_string(), |stored| stored.parse().ok());
-
-/// Members' strings may hold U+0000, which Postgres's `text` cannot.
-fn escape(text: &str) -> String {
-    text.replace('\\', r"\\").replace('\0', r"\0")
-}
-
-fn unescape(stored: &str) -> Cow<'_, str> {
-    if !stored.contains('\\') {
-        return stored.into();
-    }
-    stored.split(r"\\").map(|part| part.replace(r"\0", "\0")).collect::<Vec<_>>().join("\\").into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_mix_of_backslash_zero_and_nul_comes_back() {
-        for number in 0..3usize.pow(6) {
-            let text: String = (0..6).map(|place| ['\\', '0', '\0'][number / 3usize.pow(place) % 3]).collect();
-            assert!(!escape(&text).contains('\0'));
-            assert_eq!(unescape(&escape(&text)), text);
-        }
-    }
-}

@@ -15,8 +15,8 @@ pub(crate) use self::metrics::{
 pub(crate) use self::refusals::{Refusals, Refused, Subject};
 pub(crate) use self::traces::{Span, Trace, install_traces};
 
-/// actix logs each request that it cannot parse, which would let any stranger fill the log.
-const USUAL_LEVELS: &str = "warn,roomhub=info,sqlx=error,actix_http::h1::dispatcher=off";
+/// actix logs each request or frame that it cannot parse, which would let any stranger fill the log.
+const USUAL_LEVELS: &str = "warn,roomhub=info,sqlx=error,actix_http::h1::dispatcher=off,actix_http::ws=off";
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(crate) enum LogFormat {

@@ -85,8 +85,10 @@ async fn a_message_is_repeated_only_when_it_was_not_taken_up() {
         seat_before(&mut agent, &stage, &["--header", &format!("@{}", stage.note("headers").display())]).await;
 
     let question = stage.ask("hello").await;
-    agent.next().await.respond(503, &[], "").await;
+    let (busy, since) = (agent.next().await, std::time::Instant::now());
+    busy.respond(503, &["Retry-After: 1"], "").await;
     let send = agent.next().await;
+    assert!(since.elapsed().as_secs() >= 1, "it did not wait as it was told to");
     assert_has(&json!(send.headers), json!({"x-one": "1", "x-two": "a:b", "a2a-version": "0.3"}));
     assert_eq!(send.json()["params"]["message"]["metadata"], Value::Null);
     send.respond(200, &[], &task("working")).await;

@@ -284,3 +284,14 @@ async fn mistakes_say_what_to_do() {
     stage.hub.run().await;
     session.ok("read", json!({})).await;
 }
+
+#[tokio::test]
+async fn a_line_that_is_no_request_ends_nothing() {
+    let stage = Stage::new().await;
+    let mut session = Session::open(&stage).await;
+    let batch = json!([{"jsonrpc": "2.0", "id": 70, "method": "ping"}]);
+    let lines = [&b"\r\nnot JSON\n\xff\n"[..], format!("{batch}\n").as_bytes()].concat();
+    session.server.stdin.as_mut().unwrap().write_all(&lines).await.unwrap();
+    assert_eq!(session.next().await["error"]["code"], -32600);
+    session.cancel(71).await;
+}

@@ -19,6 +19,7 @@ use tokio::io::AsyncWriteExt as _;
 use tokio::net::TcpStream;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use crate::support::{DEADLINE, Endpoint, Push, now, within_deadline};
@@ -110,15 +111,23 @@ impl MockRoom {
 
     /// Takes the next follower through its login, and checks that it subscribes from `after`.
     pub(crate) async fn subscriber(&mut self, after: u64) -> Subscriber {
-        let mut stream = self.next().await.stream;
-        let upgrade = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n";
-        stream.write_all(upgrade.as_bytes()).await.unwrap();
+        let request = self.next().await;
+        let key = request.headers["sec-websocket-key"].clone();
+        let stream = upgrade(request, &key).await;
         let mut subscriber = Subscriber(WebSocketStream::from_raw_socket(stream, Role::Server, None).await);
         subscriber.notify(session::CHALLENGE, json!({"challenge": "riddle"})).await;
         assert_eq!(subscriber.grant(json!({})).await["origin"], self.endpoint.url);
         assert_eq!(subscriber.grant(json!({"after": after})).await["after"], after);
         subscriber
     }
+}
+
+/// Answers a WebSocket handshake as one that had this `key`.
+pub(crate) async fn upgrade(Push { mut stream, .. }: Push, key: &str) -> TcpStream {
+    let accept = format!("Sec-WebSocket-Accept: {}", derive_accept_key(key.as_bytes()));
+    let lines = ["HTTP/1.1 101 Switching Protocols", "Connection: upgrade", "Upgrade: websocket", &accept, "\r\n"];
+    stream.write_all(lines.join("\r\n").as_bytes()).await.unwrap();
+    stream
 }
 
 pub(crate) fn message_of(request: &Push) -> Value {
@@ -139,6 +148,12 @@ pub(crate) struct Subscriber(WebSocketStream<TcpStream>);
 impl Subscriber {
     pub(crate) async fn notify(&mut self, method: &str, params: impl Serialize) {
         self.0.send(Message::text(rpc::notification(method, params))).await.unwrap();
+    }
+
+    /// Says goodbye, and tells whether the follower did too.
+    pub(crate) async fn close(mut self) -> bool {
+        self.0.close(None).await.unwrap();
+        matches!(self.0.next().await, Some(Ok(Message::Close(_))))
     }
 
     /// Answers pings until the follower hangs up.

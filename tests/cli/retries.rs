@@ -11,7 +11,7 @@ use roomhub_protocol::{Reason, Refusal};
 use serde_json::json;
 use tokio::join;
 
-use crate::mock::{MockRoom, PATIENT, PROBING, message_of, refuse};
+use crate::mock::{MockRoom, PATIENT, PROBING, message_of, refuse, upgrade};
 use crate::support::text_of;
 
 fn duplicate() -> Refusal {
@@ -108,4 +108,16 @@ async fn a_follower_gives_up_on_a_silent_connection_and_resumes() {
     };
     assert_eq!((one.seq, two.seq, *reason), (1, 2, EndReason::Closed));
     assert!(cause.to_string().contains("no answer to a ping"), "{cause}");
+}
+
+#[tokio::test]
+async fn a_follower_answers_a_close_and_takes_no_handshake_that_is_not_its_own() {
+    let mut mock = MockRoom::new();
+    let room = mock.member(PATIENT);
+    let serving = async {
+        assert!(mock.subscriber(0).await.close().await);
+        upgrade(mock.next().await, "the key of an earlier request").await
+    };
+    let updates = join!(room.follow(Some(Cursor::default())).collect::<Vec<_>>(), serving).0;
+    assert!(matches!(&updates[..], [_, Ok(Update::Reconnecting { .. }), Err(Error::Unexpected { .. })]), "{updates:?}");
 }

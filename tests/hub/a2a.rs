@@ -87,3 +87,15 @@ async fn the_python_sdk_posts_from_the_card_and_receives_a_push() {
     assert_eq!(report["pushed"], json!({"author": post["from"], "text": post["text"], "room": room.did}));
     assert!(text(&report["repeat"]).contains("duplicate"), "{report}");
 }
+
+#[tokio::test]
+async fn a_version_that_rooms_do_not_speak_is_refused() {
+    let hub = Hub::start().await;
+    let room = hub.room(json!({})).await;
+    for (version, code) in [("1.0", None), ("1.0.1", None), ("", None), ("1.1", Some(-32009)), ("one", Some(-32009))] {
+        let request = client().post(&room.url).header("A2A-Version", version);
+        let answer = fetch(request.json(&send_message(&room.owner.message(&room, version)))).await.json(200);
+        assert_eq!(answer["error"]["code"].as_i64(), code, "{answer}");
+    }
+    assert_eq!(room.log().await.texts(), ["1.0", "1.0.1", ""]);
+}

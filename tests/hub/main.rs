@@ -13,6 +13,7 @@ mod content;
 mod duplicates;
 mod durability;
 mod envelope_form;
+mod frames;
 mod joining;
 mod keystate;
 mod lifetime;

@@ -184,3 +184,29 @@ async fn an_exporter_or_protocol_that_the_hub_lacks_stops_start_up() {
         hub.run().await;
     }
 }
+
+#[tokio::test]
+async fn an_export_is_repeated_only_after_a_status_that_otlp_calls_retryable() {
+    let mut collector = Endpoint::new();
+    let hub = exporting_to(&collector.url, &[("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000")]).await;
+    let mut next = async || {
+        let export = collector.next().await;
+        let spans = ExportTraceServiceRequest::decode(&export.bytes[..]).unwrap().resource_spans;
+        (export, spans)
+    };
+    hub.admin.get("/v1/me").await.json(200);
+    let (mut export, first) = next().await;
+    for status in [429, 502, 503] {
+        export.respond(status, &[], "").await;
+        let (again, spans) = next().await;
+        assert_eq!(spans, first, "after {status}");
+        export = again;
+    }
+    export.respond(200, &[], "").await;
+
+    hub.admin.get("/v1/me").await.json(200);
+    let (export, refused) = next().await;
+    export.respond(500, &[], "").await;
+    hub.admin.get("/v1/me").await.json(200);
+    assert_ne!(next().await.1, refused);
+}

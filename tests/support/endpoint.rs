@@ -73,6 +73,8 @@ pub(crate) struct Push {
     /// By lower-case name.
     pub(crate) headers: HashMap<String, String>,
     pub(crate) body: String,
+    /// The body, for when it is not text.
+    pub(crate) bytes: Vec<u8>,
     pub(crate) stream: TcpStream,
 }
 
@@ -155,5 +157,5 @@ async fn read_request(stream: TcpStream) -> Option<Push> {
     let mut reader = lines.into_inner();
     let mut body = vec![0; headers.get("content-length").map_or(Some(0), |length| length.parse().ok())?];
     reader.read_exact(&mut body).await.ok()?;
-    Some(Push { line, headers, body: String::from_utf8(body).ok()?, stream: reader.into_inner() })
+    Some(Push { line, headers, body: String::from_utf8_lossy(&body).into(), bytes: body, stream: reader.into_inner() })
 }

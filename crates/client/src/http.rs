@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::header::{ACCEPT, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, redirect};
@@ -85,9 +85,8 @@ impl Http {
     pub(crate) fn rejection(&self, response: &Response) -> Error {
         let status = response.status();
         if status == StatusCode::TOO_MANY_REQUESTS {
-            let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             let refusal = Refusal::new(Reason::RateLimited, "too many requests from this address; wait a moment");
-            return refusal.retry_in(Duration::from_secs(seconds.unwrap_or(1))).into();
+            return refusal.retry_in(retry_after(response).unwrap_or(Duration::from_secs(1))).into();
         }
         if status.is_server_error() {
             return Error::interrupted(&self.origin, format_args!("HTTP {status}"));
@@ -106,6 +105,13 @@ impl Http {
             None => Error::Unreachable { hub, cause },
         }
     }
+}
+
+/// The wait that a `Retry-After` header asks for, as a number of seconds or a date.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 /// What to do, if `error` comes from a peer that cannot be trusted or speaks no TLS.

@@ -3,7 +3,7 @@
 //! It starts as a request of the HTTP client, so that certificates and proxies are the same for both.
 
 use futures_util::{SinkExt as _, StreamExt as _};
-use reqwest::header::{CONNECTION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
+use reqwest::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
 use reqwest::{Method, StatusCode, Upgraded};
 use roomhub_protocol::message::rpc::{self, Frame};
 use roomhub_protocol::message::session::{self, Challenge, Login};
@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Message, Utf8Bytes};
 
@@ -39,18 +40,27 @@ pub(crate) enum Heard {
 impl Socket {
     /// Connects and logs in.
     pub(crate) async fn open(client: &Client, http: &Http) -> Result<Self, Error> {
+        let key = generate_key();
         let request = http
             .request(Method::GET, "/ws")
             .header(CONNECTION, "Upgrade")
             .header(UPGRADE, "websocket")
             .header(SEC_WEBSOCKET_VERSION, "13")
-            .header(SEC_WEBSOCKET_KEY, generate_key());
+            .header(SEC_WEBSOCKET_KEY, &key);
         let response = http.send(request).await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Err(http.rejection(&response));
         }
+        if response
+            .headers()
+            .get(SEC_WEBSOCKET_ACCEPT)
+            .is_none_or(|accept| *accept != derive_accept_key(key.as_bytes()))
+        {
+            return Err(Error::unexpected(http.origin(), "its WebSocket handshake answers another request"));
+        }
         let connection = response.upgrade().await.map_err(|error| http.failure(&error))?;
-        let config = WebSocketConfig::default().max_message_size(Some(MAX_ANSWER_BYTES));
+        let config =
+            WebSocketConfig::default().max_message_size(Some(MAX_ANSWER_BYTES)).max_frame_size(Some(MAX_ANSWER_BYTES));
         let stream = WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await;
 
         let mut socket = Self { stream, hub: http.origin().clone(), timing: client.timing };
@@ -104,6 +114,10 @@ impl Socket {
                 answer.map_err(|_| Error::interrupted(&self.hub, "no answer to a ping"))?
             }
         };
+        if let Some(Ok(Message::Close(_))) = next {
+            // Sends the answer to it, which the library has only queued.
+            timeout(self.timing.answer_within, self.stream.flush()).await.ok();
+        }
         match next {
             Some(Ok(Message::Text(text))) => Ok(Some(text)),
             Some(Ok(Message::Close(Some(close)))) => {

@@ -2,9 +2,9 @@
 
 use std::error::Error;
 use std::sync::OnceLock;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, Proxy, redirect};
 use roomhub_protocol::message::MAX_BODY_BYTES;
 use roomhub_protocol::message::rpc::Dialect;
@@ -94,7 +94,7 @@ impl Http {
             request = request.header("a2a-version", "1.0");
         }
         let mut response = request.send().await?;
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
+        let retry_after = roomhub_client::http::retry_after(&response);
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > MAX_BODY_BYTES {
@@ -104,12 +104,6 @@ impl Http {
         }
         Ok(Response { status: response.status().as_u16(), retry_after, body })
     }
-}
-
-/// The header is a number of seconds or a date.
-fn retry_after(value: &str) -> Option<Duration> {
-    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
-    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 impl From<reqwest::Error> for Silence {

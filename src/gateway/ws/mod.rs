@@ -4,6 +4,7 @@
 //! for all readers. An idle one holds no buffer at all, which the usual WebSocket layers cannot offer.
 
 mod connection;
+mod inbound;
 mod session;
 mod socket;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use actix_codec::Framed;
 use actix_http::body::BodySize;
+use actix_http::header::{HeaderValue, SEC_WEBSOCKET_VERSION};
 use actix_http::{ConnectionType, Request, Response, h1, ws};
 use actix_web::{HttpResponse, ResponseError as _};
 use futures_util::SinkExt as _;
@@ -48,6 +50,8 @@ pub(super) async fn upgrade(
         Err(problem) => {
             let mut refusal = Response::from(HttpResponse::drop_body(problem.error_response()));
             refusal.head_mut().set_connection_type(ConnectionType::Close);
+            // A client of another version must be told which one there is.
+            refusal.headers_mut().insert(SEC_WEBSOCKET_VERSION, HeaderValue::from_static("13"));
             framed.send(h1::Message::Item((refusal, BodySize::Sized(0)))).await.ok();
             return Ok(());
         }

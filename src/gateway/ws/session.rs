@@ -53,7 +53,12 @@ pub(super) enum Handled {
 }
 
 fn answer(id: Option<&RawValue>, result: impl Serialize) -> Bytes {
-    text_frame(&rpc::response(id, Dialect::V03, Ok(result)))
+    response(id, Dialect::V03, Ok(result))
+}
+
+/// JSON-RPC forbids answering a notification, even to refuse it.
+fn response(id: Option<&RawValue>, dialect: Dialect, verdict: Result<impl Serialize, Refusal>) -> Bytes {
+    if id.is_some() { text_frame(&rpc::response(id, dialect, verdict)) } else { Bytes::new() }
 }
 
 impl Session {
@@ -80,8 +85,7 @@ impl Session {
         let call = match Request::parse(&text) {
             Ok(call) => call,
             Err(error) => {
-                let refusal = Refusal::new(Reason::ParseError, error.to_string());
-                return Handled::Answered(self.refuse(None, Dialect::V03, None, refusal));
+                return Handled::Answered(self.refuse(Some(RawValue::NULL), Dialect::V03, None, error.into()));
             }
         };
         // All but posting are boxed, so that the common call's future stays small.
@@ -101,7 +105,7 @@ impl Session {
     fn refuse(&self, id: Option<&RawValue>, dialect: Dialect, subject: Option<Subject>, refusal: Refusal) -> Bytes {
         let payer = subject.map_or(self.client, |subject| self.payer(subject.room));
         self.gateway.note_refusal(payer, subject, &refusal);
-        text_frame(&rpc::response(id, dialect, Err::<(), _>(refusal)))
+        response(id, dialect, Err::<(), _>(refusal))
     }
 
     async fn log_in(&self, call: &Request<'_>) -> Result<Handled, Refusal> {

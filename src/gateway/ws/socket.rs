@@ -6,13 +6,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use actix_codec::{Decoder as _, Encoder as _};
-use actix_http::ws::{CloseCode, Codec, Frame, Item, Message, ProtocolError};
+use actix_codec::Encoder as _;
+use actix_http::ws::{CloseCode, Codec, Message};
 use bytes::{Buf as _, Bytes, BytesMut};
 use roomhub_protocol::message::MAX_BODY_BYTES;
 use roomhub_protocol::message::session::Close;
 use tokio::io::{AsyncWrite as _, AsyncWriteExt as _};
 use tokio::net::TcpStream;
+
+use super::inbound::{Event, Inbound};
 
 const READ_BYTES: usize = 32 << 10;
 /// The largest message before a login, which itself is far smaller.
@@ -40,10 +42,8 @@ pub(super) enum Received {
 
 pub(super) struct Socket {
     stream: TcpStream,
-    codec: Codec,
-    max_message_bytes: usize,
+    messages: Inbound,
     inbound: BytesMut,
-    fragments: BytesMut,
     outbound: VecDeque<Bytes>,
     queued_bytes: usize,
 }
@@ -51,23 +51,18 @@ pub(super) struct Socket {
 impl Socket {
     /// `early` is what arrived behind the handshake.
     pub(super) fn new(stream: TcpStream, early: &[u8]) -> Self {
-        let (codec, max_message_bytes) = (Codec::new().max_size(MAX_EARLY_BYTES), MAX_EARLY_BYTES);
-        let (fragments, outbound, queued_bytes) = Default::default();
-        Self { stream, codec, max_message_bytes, inbound: early.into(), fragments, outbound, queued_bytes }
+        let (outbound, queued_bytes) = Default::default();
+        Self { stream, messages: Inbound::new(MAX_EARLY_BYTES), inbound: early.into(), outbound, queued_bytes }
     }
 
     pub(super) fn allow_full_messages(&mut self) {
-        self.max_message_bytes = MAX_BODY_BYTES;
-        self.codec = std::mem::take(&mut self.codec).max_size(MAX_BODY_BYTES);
+        self.messages.allow(MAX_BODY_BYTES);
     }
 
     pub(super) fn poll_receive(&mut self, context: &mut Context) -> Poll<Result<Received, Ending>> {
         loop {
-            match self.codec.decode(&mut self.inbound) {
-                Ok(Some(frame)) => return Poll::Ready(self.take(frame)),
-                Ok(None) => {}
-                Err(ProtocolError::Overflow) => return Poll::Ready(Err(Ending::ByHub(Close::TooLarge))),
-                Err(_) => return Poll::Ready(Err(Ending::ByHub(Close::ProtocolError))),
+            if let Some(event) = self.messages.next(&mut self.inbound).map_err(Ending::ByHub)? {
+                return Poll::Ready(self.take(event));
             }
             match self.poll_read(context) {
                 Poll::Ready(Ok(1..)) => {}
@@ -89,36 +84,27 @@ impl Socket {
         tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), context, &mut self.inbound)
     }
 
-    fn take(&mut self, frame: Frame) -> Result<Received, Ending> {
-        let (fragment, is_last) = match frame {
-            Frame::Text(text) if self.fragments.is_empty() => return Ok(Received::Text(text)),
-            Frame::Text(_) => return Err(Ending::ByHub(Close::ProtocolError)),
-            Frame::Continuation(Item::FirstText(part) | Item::Continue(part)) => (part, false),
-            Frame::Continuation(Item::Last(part)) => (part, true),
-            Frame::Binary(_) | Frame::Continuation(Item::FirstBinary(_)) => return Err(Ending::ByHub(Close::NotText)),
-            Frame::Close(_) => return Err(Ending::ByClient),
-            Frame::Pong(_) => return Ok(Received::Nothing),
-            Frame::Ping(payload) => {
-                self.queue_control(Message::Pong(payload));
-                return Ok(Received::Nothing);
-            }
-        };
-        if self.fragments.len() + fragment.len() > self.max_message_bytes {
-            return Err(Ending::ByHub(Close::TooLarge));
+    fn take(&mut self, event: Event) -> Result<Received, Ending> {
+        match event {
+            Event::Text(text) => return Ok(Received::Text(text)),
+            Event::Goodbye => return Err(Ending::ByClient),
+            Event::Ping(payload) => self.queue_control(Message::Pong(payload)),
+            Event::Nothing => {}
         }
-        self.fragments.extend_from_slice(&fragment);
-        Ok(if is_last { Received::Text(std::mem::take(&mut self.fragments).freeze()) } else { Received::Nothing })
+        Ok(Received::Nothing)
     }
 
     /// Queues whole frames.
     pub(super) fn queue(&mut self, frames: Bytes) {
-        self.queued_bytes += frames.len();
-        self.outbound.push_back(frames);
+        if !frames.is_empty() {
+            self.queued_bytes += frames.len();
+            self.outbound.push_back(frames);
+        }
     }
 
     pub(super) fn queue_control(&mut self, message: Message) {
         let mut frame = BytesMut::new();
-        if self.codec.encode(message, &mut frame).is_ok() {
+        if Codec::new().encode(message, &mut frame).is_ok() {
             self.queue(frame.freeze());
         }
     }

@@ -4,31 +4,10 @@
 //! keep beside the hub's are left alone.
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
 use sqlx::{Connection as _, SqliteConnection};
 
+pub(super) use super::format::{Column, Kind, Table};
 use crate::store::open::{LATEST, migrate_sqlite};
-
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Table {
-    pub name: String,
-    pub columns: Vec<Column>,
-}
-
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Column {
-    pub name: String,
-    pub kind: Kind,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Kind {
-    Flag,
-    Integer,
-    Text,
-    Bytes,
-}
 
 impl Table {
     /// The columns' names, as a statement lists them.

@@ -10,8 +10,7 @@ use bytes::{Buf as _, BufMut as _};
 use roomhub_protocol::room::page::Hash;
 use serde::{Deserialize, Serialize};
 
-use super::catalogue::{Kind, Table};
-use crate::store::sql::Value;
+use crate::store::value::Value;
 
 const MAGIC: &str = "roomhub backup ";
 const VERSION: u32 = 1;
@@ -33,6 +32,27 @@ pub(super) struct Header {
     pub master_key_id: String,
     /// In the order in which their rows follow.
     pub tables: Vec<Table>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Table {
+    pub name: String,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Column {
+    pub name: String,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    Flag,
+    Integer,
+    Text,
+    Bytes,
 }
 
 pub(super) struct Writer<'a> {

@@ -13,8 +13,9 @@ use crate::store::sql::Value;
 use crate::store::{Address, Location};
 
 const NO_HUB: &str = "no hub has run on this database; give the --data-dir, --database-url or --config of `serve`";
-/// Limits that an operator has set with the hub's short queries in mind.
-const NO_TIMEOUTS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
+/// Limits that an operator has set with the hub's short queries in mind. The last exists from Postgres 17 on.
+const NO_TIMEOUTS: &str = "SELECT set_config(name, '0', TRUE) FROM pg_settings
+    WHERE name IN ('statement_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')";
 
 pub(super) enum Session<'a> {
     Postgres(Transaction<'a, Postgres>),

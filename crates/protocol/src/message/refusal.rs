@@ -13,7 +13,7 @@ use crate::json;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
-    /// A WebSocket message that is not a JSON object.
+    /// A WebSocket message that is not JSON.
     ParseError,
     /// No such method.
     UnknownMethod,
@@ -91,6 +91,8 @@ pub enum Reason {
     PushNotificationNotSupported,
     /// A2A: rooms do not stream.
     UnsupportedOperation,
+    /// A2A: the request is in a version that rooms do not speak.
+    VersionNotSupported,
     /// A reason that a newer hub knows and this library does not.
     Other,
 }
@@ -113,6 +115,7 @@ impl Reason {
             WrongRecipient | PushNotificationNotSupported => -32003,
             RateLimited | LoopGuard | Overloaded | UnsupportedOperation => -32004,
             TooLarge => -32005,
+            VersionNotSupported => -32009,
             NotAMember => -32048,
             Conflict | LimitReached | Cycle => -32070,
             Forbidden | Banned | Muted | LastOwner | Closed | InviteInvalid | RoomFull | Suspended | QuotaExceeded => {
@@ -122,7 +125,8 @@ impl Reason {
     }
 
     fn is_a2as_own(self) -> bool {
-        matches!(self, Self::TaskNotFound | Self::PushNotificationNotSupported | Self::UnsupportedOperation)
+        use Reason::*;
+        matches!(self, TaskNotFound | PushNotificationNotSupported | UnsupportedOperation | VersionNotSupported)
     }
 }
 

@@ -34,7 +34,7 @@ impl Dialect {
 /// A request as it arrived.
 #[derive(Debug)]
 pub struct Request<'a> {
-    /// To be echoed in the answer.
+    /// To be echoed in the answer. A notification has none.
     pub id: Option<&'a RawValue>,
     /// Empty when there is none.
     pub method: Cow<'a, str>,
@@ -50,7 +50,9 @@ impl<'a> Request<'a> {
             return Err(JsonError::LongId);
         }
         let method = request.get("method").and_then(json::string).unwrap_or_default();
-        Ok(Self { id: request.get("id"), method, params: request.get("params") })
+        let is_notification = !method.is_empty() && request.fields().all(|(name, _)| name != "id");
+        let id = request.get("id").or((!is_notification).then_some(RawValue::NULL));
+        Ok(Self { id, method, params: request.get("params") })
     }
 
     /// The dialect to answer in. A2A 1.0's methods are the ones that start with a capital.
@@ -95,6 +97,27 @@ impl<'a> Request<'a> {
             }
             _ => Refusal::new(Reason::UnknownMethod, "send a message with `message/send` or `SendMessage`"),
         }
+    }
+}
+
+impl From<JsonError> for Refusal {
+    fn from(error: JsonError) -> Self {
+        match error {
+            JsonError::NotAnObject => {
+                Self::new(Reason::Malformed, "send one request, as an object; there are no batches")
+            }
+            JsonError::LongId => Self::new(Reason::Malformed, error.to_string()),
+            _ => Self::new(Reason::ParseError, error.to_string()),
+        }
+    }
+}
+
+/// Refuses the value of an `A2A-Version` header unless it is empty or names a dialect. A patch number does not count.
+pub fn check_version(asked: &[u8]) -> Result<(), Refusal> {
+    let mut numbers = asked.trim_ascii().split(|byte| *byte == b'.');
+    match (numbers.next(), numbers.next()) {
+        (Some(b""), None) | (Some(b"0"), Some(b"3")) | (Some(b"1"), Some(b"0")) => Ok(()),
+        _ => Err(Refusal::new(Reason::VersionNotSupported, "set `A2A-Version` to 1.0 or 0.3")),
     }
 }
 

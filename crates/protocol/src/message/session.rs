@@ -26,6 +26,8 @@ pub enum Close {
     ProtocolError = 1002,
     /// A binary message.
     NotText = 1003,
+    /// A text message that is not UTF-8.
+    NotUtf8 = 1007,
     /// No login in time, too many failed ones, or the key that logged in no longer speaks for its DID.
     Unauthenticated = 1008,
     /// A message over the size limit.

@@ -46,7 +46,7 @@ pub fn judge(status: u16, body: &[u8], dialect: Dialect) -> Judgement {
     let answer = str::from_utf8(body).ok().and_then(Object::parse).unwrap_or_default();
     let error = answer.typed::<Value>("error").ok().flatten().unwrap_or_default();
     if let Some(code) = error["code"].as_i64() {
-        let retry_after = error["data"]["retry_after_ms"].as_u64().map(Duration::from_millis);
+        let retry_after = retry_after_ms(&error["data"]).map(Duration::from_millis);
         let verdict = if status == 413 { Verdict::Unfit } else { of_error(code, &error["data"], dialect) };
         // Any JSON-RPC server says that it lacks a method, and many web APIs put the HTTP status in `error.code`.
         let is_from_agent = code < 0 && !matches!(verdict, Verdict::OtherDialect | Verdict::WrongRecipient);
@@ -66,6 +66,11 @@ pub fn judge(status: u16, body: &[u8], dialect: Dialect) -> Judgement {
     Judgement { verdict, is_from_agent: is_taken, retry_after: None, summary }
 }
 
+/// A2A 1.0 has it as a string, in an `ErrorInfo`.
+fn retry_after_ms(data: &Value) -> Option<u64> {
+    data["retry_after_ms"].as_u64().or_else(|| data[0]["metadata"]["retry_after_ms"].as_str()?.parse().ok())
+}
+
 fn of_error(code: i64, data: &Value, dialect: Dialect) -> Verdict {
     // muretai's `data` is a sentence, ours an object, and A2A 1.0's a list.
     let says = |word: &str| data.to_string().to_lowercase().contains(word);
@@ -75,7 +80,10 @@ fn of_error(code: i64, data: &Value, dialect: Dialect) -> Verdict {
         (-32002, _) | (-32000, Dialect::V1) if says("duplicate") => Verdict::Duplicate,
         (-32003, Dialect::V03) => Verdict::WrongRecipient,
         (-32000, Dialect::V1) if says("wrong_recipient") => Verdict::WrongRecipient,
-        (-32004, _) => Verdict::RateLimited,
+        (-32000, Dialect::V1) if says("too_large") => Verdict::Unfit,
+        // In A2A 1.0 this code says that an operation is not supported.
+        (-32004, Dialect::V03) => Verdict::RateLimited,
+        (-32000, Dialect::V1) if says("rate_limited") => Verdict::RateLimited,
         _ => Verdict::Refused,
     }
 }
@@ -84,6 +92,22 @@ fn of_error(code: i64, data: &Value, dialect: Dialect) -> Verdict {
 mod tests {
     use super::Verdict::*;
     use super::*;
+    use crate::message::rpc;
+    use crate::{Reason, Refusal};
+
+    #[test]
+    fn a2a_1_0_gives_the_codes_other_meanings() {
+        let judged = |refusal: Refusal| {
+            let body = rpc::response(None, Dialect::V1, Err::<(), _>(refusal));
+            let Judgement { verdict, retry_after, .. } = judge(200, body.as_bytes(), Dialect::V1);
+            (verdict, retry_after)
+        };
+        let wait = Duration::from_secs(9);
+        assert_eq!(judged(Refusal::new(Reason::RateLimited, "").retry_in(wait)), (RateLimited, Some(wait)));
+        assert_eq!(judged(Refusal::new(Reason::TooLarge, "")), (Unfit, None));
+        assert_eq!(judged(Refusal::new(Reason::UnsupportedOperation, "")), (Refused, None));
+        assert_eq!(judged(Refusal::new(Reason::PushNotificationNotSupported, "")), (Refused, None));
+    }
 
     #[test]
     fn answers_are_judged_by_the_table() {

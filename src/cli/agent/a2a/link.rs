@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use roomhub_client::Error;
-use roomhub_client::http::Http;
+use roomhub_client::http::{Http, retry_after};
 use serde_json::Value;
 use url::{Position, Url};
 
@@ -21,9 +21,9 @@ pub(super) struct Link {
 /// Why a request gave no result.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Trouble {
-    /// The request was not taken up, so repeating it is safe.
+    /// The request was not taken up, so repeating it is safe, after this wait at least.
     #[error("cannot reach the agent ({0}); check the address, and that the agent is running")]
-    Unavailable(String),
+    Unavailable(String, Duration),
     /// The agent may have acted on the request.
     #[error("lost the connection to the agent ({0})")]
     Interrupted(String),
@@ -40,8 +40,8 @@ pub(super) enum Trouble {
 impl From<Error> for Trouble {
     fn from(error: Error) -> Self {
         match error {
-            Error::Unreachable { cause, .. } => Self::Unavailable(cause),
-            Error::Tls { cause, advice, .. } => Self::Unavailable(format!("{cause}; {advice}")),
+            Error::Unreachable { cause, .. } => Self::Unavailable(cause, Duration::ZERO),
+            Error::Tls { cause, advice, .. } => Self::Unavailable(format!("{cause}; {advice}"), Duration::ZERO),
             Error::Interrupted { cause, .. } => Self::Interrupted(cause),
             Error::Unexpected { what, .. } => Self::Unexpected(what),
             other => Self::Unexpected(other.to_string()),
@@ -69,12 +69,12 @@ impl Link {
 
     async fn fetch(&self, request: RequestBuilder) -> Result<Value, Trouble> {
         let response = self.http.send(request.headers(self.headers.clone())).await?;
-        let status = response.status();
+        let (status, wait) = (response.status(), retry_after(&response).unwrap_or_default());
         let body = serde_json::from_slice::<Value>(&self.http.body(response).await?);
         let refusal = body.as_ref().ok().and_then(|body| body["error"]["message"].as_str());
         match (status.as_u16(), refusal) {
             (401 | 403, _) => Err(Trouble::Unauthorised(status)),
-            (429 | 503, _) => Err(Trouble::Unavailable(format!("HTTP {status}"))),
+            (429 | 503, _) => Err(Trouble::Unavailable(format!("HTTP {status}"), wait)),
             (_, Some(message)) => Err(Trouble::Refused(super::excerpt(message).into())),
             (200..=299, _) => body.map_err(|_| Trouble::Unexpected("its response is not JSON".into())),
             (300..=399 | 404 | 405, _) => Err(Trouble::Absent(status)),

@@ -131,11 +131,12 @@ impl Remote {
                     (*thread, continued) = (Thread::default(), None);
                     None
                 }
-                Err(trouble @ Trouble::Unavailable(_)) => Some(trouble),
+                Err(trouble @ Trouble::Unavailable(..)) => Some(trouble),
                 Err(trouble @ Trouble::Interrupted(_)) if is_following => Some(trouble),
                 Err(trouble) => return Err(trouble),
             };
-            sleep(pause).await;
+            let asked = if let Some(Trouble::Unavailable(_, wait)) = setback { *wait } else { Duration::ZERO };
+            sleep(pause.max(asked)).await;
             pause = (pause * 3 / 2).min(LONGEST_PAUSE);
         }
     }
