@@ -6,8 +6,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use ed25519_dalek::{Signature, VerifyingKey};
+use ed25519_dalek::Signature;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::strict::StrictKey;
 
 const METHOD: &str = "did:key:";
 const PREFIX: &str = "did:key:z";
@@ -23,7 +25,7 @@ const HIGHEST: &[u8; LENGTH] = b"did:key:z6MkwgaR63138bEEgad7uk993KMX54vBA6KTB4s
 const KEYS_KEPT: usize = 2048;
 
 thread_local! {
-    static DECOMPRESSED: RefCell<HashMap<Did, Box<VerifyingKey>>> = RefCell::default();
+    static DECOMPRESSED: RefCell<HashMap<Did, Box<StrictKey>>> = RefCell::default();
 }
 
 /// The name of a member or a room, which is also its public key.
@@ -80,20 +82,16 @@ impl Did {
         if BASE64_STANDARD.decode_slice(sig, &mut bytes) != Ok(bytes.len()) {
             return false;
         }
-        self.verifying_key().is_some_and(|key| key.verify_strict(payload, &Signature::from_bytes(&bytes)).is_ok())
-    }
-
-    fn verifying_key(&self) -> Option<VerifyingKey> {
+        let signature = Signature::from_bytes(&bytes);
         DECOMPRESSED.with_borrow_mut(|keys| {
             if let Some(key) = keys.get(self) {
-                return Some(**key);
+                return key.verifies(payload, &signature);
             }
-            let key = VerifyingKey::from_bytes(&self.public_key()).ok()?;
+            let Some(key) = StrictKey::new(&self.public_key()) else { return false };
             if keys.len() == KEYS_KEPT {
                 keys.clear();
             }
-            keys.insert(*self, Box::new(key));
-            Some(key)
+            keys.entry(*self).or_insert(Box::new(key)).verifies(payload, &signature)
         })
     }
 }

@@ -4,6 +4,7 @@ mod did;
 mod identity;
 pub mod keystate;
 pub mod sealed;
+mod strict;
 
 pub use did::{Did, DidError};
 pub use identity::{Identity, RecordError};
