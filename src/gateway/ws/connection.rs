@@ -11,12 +11,13 @@ use std::time::Duration;
 use actix_http::ws::Message;
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
-use futures_util::stream::{FuturesUnordered, LocalBoxStream, SelectAll};
+use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt as _, Stream, StreamExt as _};
 use roomhub_protocol::message::session::Close;
 
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::rare::Rare;
 use super::session::{Handled, Session};
 use super::socket::{Ending, Received, Socket};
 use crate::gateway::Gateway;
@@ -49,8 +50,7 @@ pub(super) struct Connection {
     /// The call that is on its way to its room.
     handling: Option<LocalBoxFuture<'static, Handled>>,
     answers: FuturesUnordered<LocalBoxFuture<'static, Bytes>>,
-    subscriptions: SelectAll<LocalBoxStream<'static, Bytes>>,
-    signals: FuturesUnordered<LocalBoxFuture<'static, Signal>>,
+    signals: Rare<Signal>,
     is_restarting: bool,
 }
 
@@ -61,15 +61,15 @@ impl Connection {
         client: Client,
         pending: OwnedSemaphorePermit,
     ) -> Self {
-        let signals = FuturesUnordered::from_iter([
+        let signals = Rare::from_iter([
             after(gateway.login_timeout, Signal::LoginIsDue),
             after(PING_EVERY, Signal::Ping),
             gateway.closing.clone().cancelled_owned().map(|()| Signal::Close(Close::Restarting)).boxed_local(),
         ]);
         let session = Session::new(gateway, client, pending);
         socket.queue(session.greeting());
-        let (handling, answers, subscriptions, is_restarting) = Default::default();
-        Self { socket, session, anonymous: Some(0), handling, answers, subscriptions, signals, is_restarting }
+        let (handling, answers, is_restarting) = Default::default();
+        Self { socket, session, anonymous: Some(0), handling, answers, signals, is_restarting }
     }
 
     pub(super) async fn run(mut self) {
@@ -90,8 +90,10 @@ impl Connection {
     fn step(&mut self, context: &mut Context) -> Result<(), Ending> {
         self.take_signals(context)?;
         let calls_are_left = self.take_calls(context)?;
-        let answers_are_left = gather(&mut self.answers, &mut self.socket, CALL_BACKLOG_BYTES, context);
-        let deliveries_are_left = gather(&mut self.subscriptions, &mut self.socket, DELIVERY_BACKLOG_BYTES, context);
+        let answers_are_left =
+            !self.answers.is_empty() && gather(&mut self.answers, &mut self.socket, CALL_BACKLOG_BYTES, context);
+        let deliveries_are_left =
+            gather(&mut *self.session.subscriptions.borrow_mut(), &mut self.socket, DELIVERY_BACKLOG_BYTES, context);
         if self.is_restarting && self.handling.is_none() && self.answers.is_empty() {
             return Err(Ending::ByHub(Close::Restarting));
         }
@@ -123,8 +125,8 @@ impl Connection {
 
     fn can_take_call(&self) -> bool {
         // A replaced subscription lingers until it is polled, so a client that does not read could pile them up.
-        let has_room =
-            self.answers.len() < CALLS_IN_FLIGHT && self.subscriptions.len() <= self.session.gateway.max_subscriptions;
+        let has_room = self.answers.len() < CALLS_IN_FLIGHT
+            && self.session.subscriptions.borrow().len() <= self.session.gateway.max_subscriptions;
         has_room && self.socket.backlog() < CALL_BACKLOG_BYTES && !self.is_restarting
     }
 
@@ -163,10 +165,6 @@ impl Connection {
                     Some(refusals) => *refusals += 1,
                     None => {}
                 }
-            }
-            Handled::Subscribed(frame, deliveries) => {
-                self.socket.queue(frame);
-                self.subscriptions.push(deliveries);
             }
             Handled::LoggedIn(frame, delegation) => {
                 self.socket.queue(frame);

@@ -5,8 +5,10 @@
 
 mod connection;
 mod inbound;
+mod rare;
 mod session;
 mod socket;
+mod subscriptions;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -1,15 +1,12 @@
 //! What each JSON-RPC call on a WebSocket does.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Poll;
 
 use bytes::Bytes;
+use futures_util::FutureExt as _;
 use futures_util::future::LocalBoxFuture;
-use futures_util::stream::{self, AbortHandle, LocalBoxStream};
-use futures_util::{FutureExt as _, StreamExt as _};
 use roomhub_protocol::keys::random_hex;
 use roomhub_protocol::message::rpc::{self, Dialect, Request};
 use roomhub_protocol::message::session::{self, Challenge, Login, Subscribe, Subscribed, Unsubscribe};
@@ -21,6 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use url::{Host, Url};
 
+use super::subscriptions::Subscriptions;
 use crate::clock;
 use crate::delivery::{subscription, text_frame};
 use crate::gateway::Gateway;
@@ -39,7 +37,7 @@ pub(super) struct Session {
     did: Cell<Option<Did>>,
     /// The connection's share of what its address may hold, until a room takes it for a member's.
     unproven: Cell<Option<OwnedSemaphorePermit>>,
-    subscriptions: RefCell<HashMap<Did, AbortHandle>>,
+    pub subscriptions: RefCell<Subscriptions>,
     gate: Arc<Semaphore>,
 }
 
@@ -49,7 +47,6 @@ pub(super) enum Handled {
     Later(LocalBoxFuture<'static, Bytes>),
     /// With the root DID and the key that signed, if that was a delegate.
     LoggedIn(Bytes, Option<Box<(Did, Did)>>),
-    Subscribed(Bytes, LocalBoxStream<'static, Bytes>),
 }
 
 fn answer(id: Option<&RawValue>, result: impl Serialize) -> Bytes {
@@ -148,16 +145,9 @@ impl Session {
         let (reader, after) = self.gateway.supervisor.subscribe(room, did, after, self.gate.clone()).await?;
 
         self.unproven.take();
-        let (frames, handle) = stream::abortable(subscription(reader, form.unwrap_or_default()));
-        if let Some(earlier) = self.subscriptions.borrow_mut().insert(room, handle.clone()) {
-            earlier.abort();
-        }
-        // A subscription that ends by itself frees its place too.
-        let free_place = stream::poll_fn(move |_| {
-            handle.abort();
-            Poll::Ready(None)
-        });
-        Ok(Handled::Subscribed(answer(call.id, Subscribed { after }), frames.chain(free_place).boxed_local()))
+        // The connection queues this answer before it next looks for deliveries.
+        self.subscriptions.borrow_mut().insert(room, subscription(reader, form.unwrap_or_default()));
+        Ok(Handled::Answered(answer(call.id, Subscribed { after })))
     }
 
     /// Logging in proves nothing, as identities are free. Being a member of `room` does.
@@ -166,11 +156,8 @@ impl Session {
     }
 
     fn check_room_for(&self, room: Did) -> Result<(), Refusal> {
-        let (mut subscriptions, most) = (self.subscriptions.borrow_mut(), self.gateway.max_subscriptions);
-        if subscriptions.len() >= most {
-            subscriptions.retain(|_, handle| !handle.is_aborted());
-        }
-        if subscriptions.len() >= most && !subscriptions.contains_key(&room) {
+        let most = self.gateway.max_subscriptions;
+        if !self.subscriptions.borrow_mut().has_place_for(room, most) {
             let detail = format!("a connection may have {most} subscriptions; end one, or open another connection");
             return Err(Refusal::new(Reason::Overloaded, detail).retry_in(std::time::Duration::from_secs(60)));
         }
@@ -179,9 +166,7 @@ impl Session {
 
     fn unsubscribe(&self, call: &Request) -> Result<Handled, Refusal> {
         let Unsubscribe { room } = params(call)?;
-        if let Some(handle) = self.subscriptions.borrow_mut().remove(&room) {
-            handle.abort();
-        }
+        self.subscriptions.borrow_mut().remove(room);
         Ok(Handled::Answered(answer(call.id, json!({}))))
     }
 
