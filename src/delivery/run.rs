@@ -14,6 +14,7 @@ use roomhub_protocol::{Did, Identity};
 
 use tokio::time::Instant;
 
+use super::envelopes::Shared;
 use super::{Feed, text_frame};
 
 /// An entry and the chain's hash after it.
@@ -29,7 +30,7 @@ pub(crate) struct Run {
     events: OnceLock<Vec<(u64, Event)>>,
     head: OnceLock<Head>,
     frame: OnceLock<Bytes>,
-    posts: OnceLock<Vec<Option<Arc<Broadcast>>>>,
+    posts: OnceLock<Vec<Option<Arc<Shared>>>>,
 }
 
 impl Run {
@@ -112,12 +113,12 @@ impl Run {
     }
 
     /// What `member` gets of entry `seq` in envelope form, if anything.
-    pub(super) fn broadcast(&self, feed: &Feed, member: Did, seq: u64) -> Option<Arc<Broadcast>> {
+    pub(super) fn broadcast(&self, feed: &Feed, member: Did, seq: u64) -> Option<Arc<Shared>> {
         let room = feed.identity.did();
         let place = (seq - self.after - 1) as usize;
         let posts = self.posts.get_or_init(|| self.links.iter().map(|(slot, _)| post(room, slot)).collect());
         if let Some(post) = &posts[place] {
-            return (post.author != member).then(|| post.clone());
+            return (post.broadcast.author != member).then(|| post.clone());
         }
         let events = self.events();
         let (_, event) = &events[events.binary_search_by_key(&seq, |(seq, _)| *seq).ok()?];
@@ -125,7 +126,7 @@ impl Run {
         let (role, capabilities) =
             profile.as_deref().map_or((Role::Member, &[][..]), |profile| (profile.info.role, &profile.capabilities));
         Broadcast::notice(room, Recipient { did: member, role, capabilities }, seq, event, self.links[place].0.line()?)
-            .map(Arc::new)
+            .map(Shared::new)
     }
 
     fn events(&self) -> &[(u64, Event)] {
@@ -140,9 +141,9 @@ impl Run {
     }
 }
 
-fn post(room: Did, slot: &Slot<Arc<str>>) -> Option<Arc<Broadcast>> {
+fn post(room: Did, slot: &Slot<Arc<str>>) -> Option<Arc<Shared>> {
     match parse(slot.line().filter(|line| is_post_line(line))?) {
-        Entry { seq, body: Body::Post(post), .. } => Some(Arc::new(Broadcast::post(room, seq, post))),
+        Entry { seq, body: Body::Post(post), .. } => Some(Shared::new(Broadcast::post(room, seq, post))),
         _ => None,
     }
 }

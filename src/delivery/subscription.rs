@@ -4,7 +4,7 @@ use actix_http::ws::{OpCode, Parser};
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{self, LocalBoxStream, StreamExt as _};
 use roomhub_protocol::Did;
-use roomhub_protocol::message::rpc::{self, Dialect};
+use roomhub_protocol::message::rpc;
 use roomhub_protocol::message::session::{self, EndReason, Ended, Form};
 
 use super::envelopes::Envelopes;
@@ -39,12 +39,17 @@ pub(crate) fn subscription(reader: Reader, form: Form) -> LocalBoxStream<'static
             let mut frames = BytesMut::new();
             while frames.is_empty() {
                 envelopes.fill().await?;
-                while frames.len() < ENVELOPE_BATCH_BYTES
-                    && let Some(broadcast) = envelopes.take()
-                {
-                    append_frame(&mut frames, &envelopes.sign(&broadcast, Dialect::V03, None));
+                let at_hand = envelopes.at_hand();
+                envelopes.notify(|text| {
+                    if frames.is_empty() {
+                        // With a frame's header and a little more, so that growing seldom copies them.
+                        let each = text.len() + 32;
+                        frames.reserve((each * at_hand).min(ENVELOPE_BATCH_BYTES + each));
+                    }
+                    append_frame(&mut frames, text);
                     METRICS.envelope_deliveries.increment(1);
-                }
+                    frames.len() < ENVELOPE_BATCH_BYTES
+                });
             }
             Ok(frames.freeze())
         }),
@@ -56,14 +61,14 @@ fn until_ended<S: 'static>(
     source: S,
     next: impl AsyncFn(&mut S) -> Result<Bytes, Stop> + Copy + 'static,
 ) -> LocalBoxStream<'static, Bytes> {
-    let step = move |source: Option<Box<S>>| async move {
+    let step = move |source: Option<S>| async move {
         let mut source = source?;
         Some(match next(&mut source).await {
             Ok(frames) => (frames, Some(source)),
             Err(stop) => (ended(room, stop), None),
         })
     };
-    stream::unfold(Some(Box::new(source)), step).boxed_local()
+    stream::unfold(Some(source), step).boxed_local()
 }
 
 fn ended(room: Did, stop: Stop) -> Bytes {

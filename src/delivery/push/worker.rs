@@ -17,7 +17,7 @@ use super::schedule::{Schedule, Step};
 use super::slots::Standing;
 use super::verdict::{Judgement, Verdict, judge};
 use crate::clock;
-use crate::delivery::envelopes::Envelopes;
+use crate::delivery::envelopes::{Envelopes, Shared};
 use crate::delivery::{Feed, Reader, Seat, Stop};
 use crate::store::{Health, Routing};
 use crate::telemetry::METRICS;
@@ -60,13 +60,13 @@ impl Worker {
 
     pub(super) async fn run(mut self) {
         while !self.routing.progress.lock().health.paused {
-            let Some(message) = self.next_message().await else {
+            let Some(shared) = self.next_message().await else {
                 self.routing.progress.lock().finished = true;
                 return;
             };
-            let started = Instant::now();
+            let (message, started) = (&shared.broadcast, Instant::now());
             // Boxed, so that a route with nothing to push stays small.
-            match Box::pin(self.attempt(&message)).await {
+            match Box::pin(self.attempt(message)).await {
                 Step::Advance(gap) => {
                     self.routing.progress.lock().cursor = message.seq;
                     if self.envelopes.cursor() != message.seq {
@@ -78,7 +78,7 @@ impl Worker {
                 }
                 Step::Retry(wait) => {
                     // Read afresh each time, so that nothing is held for a dead endpoint, nor sent once it is erased.
-                    drop(message);
+                    drop(shared);
                     self.envelopes.seek(self.routing.progress.lock().cursor);
                     tokio::time::sleep(wait).await;
                 }
@@ -88,13 +88,13 @@ impl Worker {
     }
 
     /// Waits for the next thing to push, or gives `None` when there will be no more.
-    async fn next_message(&mut self) -> Option<Arc<Broadcast>> {
+    async fn next_message(&mut self) -> Option<Arc<Shared>> {
         loop {
             match self.envelopes.fill().await {
                 Ok(()) => {}
                 // A removal may be among the pruned entries, so only a current member goes on past them.
                 Err(Stop::Pruned { first_seq }) if self.envelopes.is_member() => {
-                    return Some(Arc::new(Broadcast::gap(self.feed.identity.did(), first_seq)));
+                    return Some(Shared::new(Broadcast::gap(self.feed.identity.did(), first_seq)));
                 }
                 Err(Stop::Pruned { .. } | Stop::Ended(_)) => return None,
             }
@@ -145,7 +145,7 @@ impl Worker {
         }
 
         let dialect = if speaks_only_v1 { Dialect::V1 } else { Dialect::V03 };
-        let request = self.envelopes.sign(message, dialect, Some(message.seq));
+        let request = self.envelopes.request(message, dialect);
         let (token, body) = match &self.routing.route {
             Route::Direct { token, .. } => (token.as_deref(), request),
             Route::Relay { enc_pub, .. } => {

@@ -3,10 +3,12 @@
 mod arguments;
 mod canonical;
 mod object;
+mod stencil;
 
 pub use arguments::{ArgumentError, decode, nullable};
 pub use canonical::{CanonicalError, canonical};
 pub use object::{JsonError, MAX_DEPTH, Object, WrongType, compact, string};
+pub(crate) use stencil::Stencil;
 
 use serde::Serialize;
 use serde_json::value::RawValue;

@@ -17,7 +17,7 @@ use crate::json::{self, Object};
 use crate::keys::keystate;
 use crate::message::meta::{BINDING_PREFIX, Meta};
 use crate::message::rpc::Dialect;
-use crate::message::{Envelope, Incoming, Limits, MAX_ID_BYTES, Outgoing, RESERVED_ID_PREFIX};
+use crate::message::{Envelope, Incoming, Limits, MAX_ID_BYTES, Outgoing, RESERVED_ID_PREFIX, Speaker};
 use crate::{Did, Identity, Reason, Refusal};
 
 /// A larger roster is not sent whole.
@@ -99,7 +99,7 @@ struct Metadata<'a> {
 
 #[derive(Serialize)]
 struct Group<'a> {
-    room_id: &'a str,
+    room_id: String,
     name: &'a str,
     host: Option<Did>,
     author: Did,
@@ -210,17 +210,18 @@ impl Broadcast {
 
     /// One member's copy, signed now by the room, or without a hub by the author.
     pub fn sign<'a>(&'a self, sender: &'a Identity, copy: Addressing<'a>) -> impl Serialize + use<'a> {
-        let envelope = Envelope {
-            context_id: Some(copy.context_id),
-            from: sender.did(),
-            message_id: &self.message_id,
-            text: &self.text,
-            timestamp: copy.now,
-            to: copy.to,
-        };
-        let host = self.unhosted_in.is_none().then(|| sender.did());
+        self.message(sender.did(), copy, self.envelope(sender.did(), copy).sign(sender))
+    }
+
+    pub(super) fn envelope<'a>(&'a self, from: Did, copy: Addressing<'a>) -> Envelope<'a> {
+        let (message_id, text) = (&self.message_id, &self.text);
+        Envelope { context_id: Some(copy.context_id), from, message_id, text, timestamp: copy.now, to: copy.to }
+    }
+
+    pub(super) fn message<'a>(&'a self, sender: Did, copy: Addressing<'a>, sig: String) -> impl Serialize + use<'a> {
+        let host = self.unhosted_in.is_none().then_some(sender);
         let group = Group {
-            room_id: self.unhosted_in.as_deref().unwrap_or(sender.room_id()),
+            room_id: self.unhosted_in.as_deref().unwrap_or(sender.room_id()).into(),
             name: copy.room_name,
             host,
             author: self.author,
@@ -234,7 +235,7 @@ impl Broadcast {
             seq: host.and(Some(self.seq)),
         };
         let metadata = Metadata { meta: self.meta.top_level(), group };
-        Outgoing { dialect: copy.dialect, ..Outgoing::sign(sender, envelope, metadata) }
+        Outgoing { envelope: self.envelope(sender, copy), sig, metadata, speaker: Speaker::User, dialect: copy.dialect }
     }
 }
 

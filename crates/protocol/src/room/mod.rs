@@ -1,6 +1,7 @@
 //! What makes an agent a room: its policy, its operations, its log, and what it shows and sends to members.
 
 pub mod card;
+pub mod copies;
 pub mod entry;
 pub mod group;
 pub mod invite;

@@ -75,7 +75,10 @@ impl<L: AsRef<str>> Slot<L> {
     /// How many bytes the slot and its comma take in a page.
     pub fn written_size(&self) -> usize {
         // A line is compact JSON, so it holds no control character.
-        let escaped = |line: &str| line.len() + line.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count();
+        // Counting in a byte, for as long as one cannot overflow, lets the compiler count 16 at a time.
+        let escapes = |bytes: &[u8]| bytes.iter().fold(0, |sum, byte| sum + u8::from(matches!(byte, b'"' | b'\\')));
+        let escaped =
+            |line: &str| line.len() + line.as_bytes().chunks(128).map(escapes).map(usize::from).sum::<usize>();
         self.line().map_or(r#"{"digest":""},"#.len() + 64, |line| escaped(line) + r#""","#.len())
     }
 }
