@@ -54,9 +54,7 @@ pub(super) fn report(error: &anyhow::Error, output: Output) -> ExitCode {
         output::warn(format_args!("{error:#}"));
         if let Some(heads) = heads {
             output::warn(format_args!("Keep these heads, which the room signed, as proof: {}", json::text(heads)));
-            output::warn(
-                "If the hub was restored from a backup, `roomhub forget` the room and join it again by its URL.",
-            );
+            output::warn(super::resync::ADVICE);
         }
     }
     ExitCode::from(kind as u8)

@@ -71,7 +71,8 @@ impl Home {
         if !path.exists() {
             let written = stage(&path, &hex::encode(Identity::generate().seed()))
                 .and_then(synced)
-                .and_then(|file| file.persist_noclobber(&path).map_err(|failed| failed.error));
+                .and_then(|file| file.persist_noclobber(&path).map_err(|failed| failed.error))
+                .and_then(|_| sync_name(&path));
             // Of two first commands one writes the key, and both read it.
             ignoring(ErrorKind::AlreadyExists, written).with_context(|| format!("cannot write {}", path.display()))?;
         }
@@ -125,7 +126,13 @@ impl Home {
     }
 
     pub(super) fn cursor(&self, did: Did) -> Result<Cursor> {
-        Ok(load(&self.file("cursors", did))?.unwrap_or_default())
+        let path = self.file("cursors", did);
+        // A power cut can leave the name of an unsynced file without its content.
+        let was_cut_off = || fs::read(&path).is_ok_and(|bytes| bytes.iter().all(|byte| *byte == 0));
+        match load(&path) {
+            Err(_) if was_cut_off() => Ok(Cursor::default()),
+            loaded => Ok(loaded?.unwrap_or_default()),
+        }
     }
 
     /// Waiting for the disk would take longer than a short read does, and a lost save only shows entries again.
@@ -211,7 +218,8 @@ pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
-    replace(path, stage(path, &json::text(value)).and_then(synced))
+    replace(path, stage(path, &json::text(value)).and_then(synced))?;
+    sync_name(path).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn replace(path: &Path, staged: io::Result<NamedTempFile>) -> Result<()> {
@@ -235,6 +243,11 @@ fn stage(path: &Path, line: &str) -> io::Result<NamedTempFile> {
 
 fn synced(file: NamedTempFile) -> io::Result<NamedTempFile> {
     file.as_file().sync_data().map(|()| file)
+}
+
+/// Syncing a file does not sync its entry in its directory.
+fn sync_name(path: &Path) -> io::Result<()> {
+    fs::File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 /// `None` in place of an error of the kind `expected`.

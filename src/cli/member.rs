@@ -17,7 +17,7 @@ use super::home::{Home, JoinedRoom, Persona};
 use super::log::{Range, Reader};
 use super::moderation::{self, Moderated as _, log};
 use super::output::{Output, Screen};
-use super::{Options, chat, group, member_only, render, work};
+use super::{Options, chat, group, member_only, render, resync, work};
 
 #[derive(Subcommand)]
 pub(super) enum Verb {
@@ -60,6 +60,8 @@ pub(super) enum Verb {
     Leave(InRoom),
     /// Drop a room, its cursor and any keys from this identity's list, without telling the hub
     Forget(InRoom),
+    /// Accept a log that has changed, as after its hub was restored from a backup
+    Resync(InRoom),
     /// Change how you appear in a room
     Profile(ProfileArgs),
     /// Show, set or clear where a room's posts are pushed for you
@@ -150,6 +152,7 @@ pub(super) async fn run(verb: Verb, options: &Options, output: Output) -> Result
             me.home.forget(room.address().did)?;
             output.show(&json!({}), ["Forgotten."])
         }
+        Verb::Resync(within) => resync::run(&me.room(&within.room)?, &me.home, output).await,
         Verb::Profile(args) => me.profile(args).await,
         Verb::Route { within, route, clear } => me.route(&within.room, route, clear).await,
         Verb::Moderate(verb) => {

@@ -16,6 +16,7 @@ mod member_only;
 mod moderation;
 mod output;
 mod render;
+mod resync;
 mod work;
 
 use std::path::PathBuf;

@@ -149,6 +149,7 @@ impl Transcript {
             Event::Commit { by, .. } => format!("{} sent a change of keys", self.who(*by)),
             Event::Suspended { by } => format!("{} suspended the room", self.actor(*by)),
             Event::Resumed { by } => format!("{} resumed the room", self.actor(*by)),
+            Event::Restored { by } => format!("{} restored the room from a backup", self.actor(*by)),
             Event::Closed { by: Some(by) } => format!("{} closed the room", self.actor(*by)),
             Event::Closed { by: None } => "the room's time ran out".into(),
             Event::Unknown => "an entry of a newer kind; --json shows it".into(),

@@ -21,7 +21,7 @@ pub(crate) async fn back_up(config: &Config, sink: &mut dyn Write) -> Result<Con
 }
 
 /// Fills an empty store from `source`, if the settings have the master key that it needs.
-pub(crate) async fn restore(config: &Config, source: &mut dyn BufRead) -> Result<Contents> {
+pub(crate) async fn restore(config: &Config, source: &mut dyn BufRead, is_complete: bool) -> Result<Contents> {
     let reader = Reader::start(source)?;
     let data = claim(config)?;
     let wanted = reader.master_key_id();
@@ -37,7 +37,12 @@ pub(crate) async fn restore(config: &Config, source: &mut dyn BufRead) -> Result
     let key = data.master_key()?;
     let given = key.id();
     ensure!(given == wanted, "wrong master key (id {given}): the backup needs the one with id {wanted}; {advice}");
-    backup::load(data.location(), reader).await
+    backup::load(data.location(), reader, is_complete).await
+}
+
+/// Tells each open room that the store has been set back, and gives how many there are.
+pub(crate) async fn mark_restored(config: &Config) -> Result<u64> {
+    backup::mark_restored(claim(config)?.location()).await
 }
 
 /// Brings the store's tables up to this version, as `serve` does when it starts.

@@ -295,3 +295,22 @@ async fn a_line_that_is_no_request_ends_nothing() {
     assert_eq!(session.next().await["error"]["code"], -32600);
     session.cancel(71).await;
 }
+
+#[tokio::test]
+async fn a_restored_hub_is_told_to_the_model_and_its_user_decides_to_go_on() {
+    let mut stage = Stage::new().await;
+    let mut session = Session::caught_up(&stage).await;
+    stage.hub.back_up();
+    stage.say("lost").await;
+    assert_eq!(session.unread().await, json!(["lost"]));
+    stage.hub.roll_back().await;
+    for words in ["one", "two", "three"] {
+        stage.say(words).await;
+    }
+    for (tool, arguments) in [("read", json!({})), ("read", json!({"last": 1})), ("wait", json!({}))] {
+        session.fails(tool, arguments, "roomhub resync").await;
+    }
+    stage.terminal.ok(&["resync", "workshop", "--as", "bot"]).await;
+    let shown = turns(&session.ok("read", json!({})).await);
+    assert_eq!((&shown[0]["event"], each(&shown, "text")), (&json!("restored"), json!([null, "one", "two", "three"])));
+}

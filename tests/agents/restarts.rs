@@ -132,3 +132,43 @@ async fn a_second_start_is_refused_and_a_twin_elsewhere_adds_no_answer() {
     assert_eq!([&bot.next().await["to"], &twin.next().await["to"]], [question; 2]);
     assert_eq!(stage.answers().await.len(), 1);
 }
+
+#[tokio::test]
+async fn it_stops_at_a_restored_hub_and_after_a_resync_answers_what_came_since() {
+    let mut stage = Stage::new().await;
+    stage.ask("before its time").await;
+    stage.hub.back_up();
+    stage.say("lost").await;
+    let bot = stage.script("cat").await;
+    stage.hub.roll_back().await;
+    let question = stage.ask("since").await;
+    let ran = bot.ended().await;
+    assert!(ran.code == Some(6) && ran.stderr.contains("no longer"), "{ran:?}");
+
+    stage.terminal.ok(&["resync", "workshop", "--as", "bot"]).await;
+    stage.script("cat").await.answered(question).await;
+    assert_eq!(stage.answers().await, ["since"]);
+}
+
+#[tokio::test]
+async fn a_worker_does_not_take_a_restored_rooms_missions_for_those_that_it_knew() {
+    let mut stage = Stage::new().await;
+    let delegate = async |stage: &Stage| {
+        let mission = stage.op("mission.create", json!({"plan": {"objective": "ship"}})).await["mission"].take();
+        stage.op("mission.request", json!({"mission": mission, "source": "p1", "kind": "DELEGATE", "key": "k"})).await;
+    };
+    let work = ["--work", "--", "echo", "done"];
+    stage.hub.back_up();
+    delegate(&stage).await;
+    let mut bot = stage.seat(&work).await;
+    while bot.next().await["event"] != "completed" {}
+    bot.kill().await;
+    stage.hub.roll_back().await;
+    delegate(&stage).await;
+
+    let ran = stage.terminal.run(&[&["agent", "workshop", "--as", "bot"][..], &work].concat()).await;
+    assert!(ran.code == Some(6) && ran.stderr.contains("roomhub resync"), "{ran:?}");
+    stage.terminal.ok(&["resync", "workshop", "--as", "bot"]).await;
+    let mut bot = stage.seat(&work).await;
+    while bot.next().await["event"] != "completed" {}
+}

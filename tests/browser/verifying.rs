@@ -40,23 +40,28 @@ async fn delegated_keys_and_any_bound_meta_verify() {
 #[tokio::test]
 #[ignore = "needs Chromium and Playwright"]
 async fn a_log_that_was_cut_or_changed_stops_the_page() {
-    let hub = Hub::start().await;
+    let mut hub = Hub::start().await;
     let room = hub.room(json!({"preset": "public"})).await;
     let mut browser = Browser::joined(&room.url, "guest").await;
     browser.say("pay 10").await;
 
-    let remember_more = format!(
-        "import('/assets/storage.js').then(async ({{keep, recall}}) =>
-            keep('head:{0}', {{...await recall('head:{0}'), seq: 99}}))",
-        room.did
-    );
-    browser.evaluate(&remember_more).await;
+    hub.back_up();
+    for words in ["lost", "lost too"] {
+        room.owner.post(&room, words).await.unwrap();
+    }
+    let remembered = format!("import('/assets/storage.js').then(({{recall}}) => recall('head:{}'))", room.did);
+    eventually("the page to keep its head", async || browser.evaluate(&remembered).await["seq"] == 6).await;
+    hub.roll_back().await;
+    browser.sees("#banner", "Verification failed: the log now ends before entry 6").await;
+    for _ in 0..2 {
+        room.owner.op(&room, "profile", json!({"name": "ann"})).await.unwrap();
+    }
     browser.open(&room.url).await;
-    browser.sees("#banner", "Verification failed: the log now ends before entry 99").await;
+    browser.sees("#banner", "the log up to entry 6 is not the one that was read before").await;
     browser.click("#banner summary").await;
     browser.look("breach").await;
     browser.click("#banner button").await;
-    browser.sees("#log", "pay 10").await;
+    browser.sees("#log", "restored the room from a backup").await;
 
     let tamper = "const data = Object.getOwnPropertyDescriptor(MessageEvent.prototype, 'data').get;
         Object.defineProperty(MessageEvent.prototype, 'data', {get() {

@@ -251,3 +251,15 @@ async fn loopback_is_reached_without_the_proxy() {
     terminal.ok(&["tail", "workshop", "--limit", "1"]).await;
     assert_eq!(proxy.waiting(), 0);
 }
+
+#[tokio::test]
+async fn a_cursor_that_a_power_cut_left_empty_shows_the_entries_again() {
+    let Workshop { hub: _hub, owner, id, .. } = Workshop::open(&[]).await;
+    let (all, file) = (owner.ok(&["read", &id]).await, owner.state().join(format!("cursors/{id}.json")));
+    for left in [&[][..], &[0; 300]] {
+        std::fs::write(&file, left).unwrap();
+        assert_eq!(owner.ok(&["read", &id]).await, all);
+    }
+    std::fs::write(&file, "{").unwrap();
+    owner.fails(&["read", &id], "is damaged").await;
+}

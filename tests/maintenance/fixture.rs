@@ -44,7 +44,7 @@ pub(crate) async fn back_up(hub: &Hub) -> String {
 /// Restores `file`, and gives `hub` its key.
 pub(crate) async fn restore(hub: &mut Hub, file: &str, key: &str) {
     hub.set_env(KEY, key);
-    operator(hub).with(KEY, key).ok(&["restore", file]).await;
+    operator(hub).with(KEY, key).ok(&["restore", file, "--complete"]).await;
 }
 
 pub(crate) async fn sorted_rows(hub: &Hub) -> Vec<Vec<u8>> {

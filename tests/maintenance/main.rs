@@ -11,5 +11,6 @@ mod backup;
 mod fixture;
 mod migrate;
 mod restore;
+mod rollback;
 mod rotation;
 mod verify;

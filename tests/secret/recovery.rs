@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use rand::rngs::StdRng;
 use rand::{RngExt as _, SeedableRng as _};
-use roomhub_client::{Cursor, Error};
+use roomhub_client::{Cursor, Error, NewPost};
+use roomhub_protocol::room::op::Op;
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::settings::Changes;
 use serde_json::json;
@@ -136,4 +137,35 @@ async fn commands_that_are_killed_at_any_point_reuse_no_key_and_lose_no_post() {
     let heard = heard.as_array().unwrap();
     assert!(heard.iter().all(|post| post["kind"] == "post"), "{heard:?}");
     assert!(confirmed.iter().all(|words| heard.iter().any(|post| post["text"] == *words)));
+}
+
+#[tokio::test]
+async fn after_a_restore_members_enter_anew_and_whoever_had_been_removed_reads_nothing() {
+    let mut circle = Circle::new().await;
+    let (member, removed) = (circle.guest(Role::Member).await, circle.guest(Role::Member).await);
+    circle.owner.say("kept").await;
+    assert_eq!(member.posts().await, ["kept"]);
+    let mut early = member.room().cursor_at_end().await.unwrap();
+    circle.hub.back_up();
+    circle.owner.room().perform::<serde_json::Value>(&Op::Kick { did: removed.raw.did, ban: None }).await.unwrap();
+    circle.owner.say("lost").await;
+    assert_eq!(member.posts().await, ["kept", "lost"]);
+    circle.hub.roll_back().await;
+
+    let (post, owner) = (NewPost::new("too soon"), &circle.owner);
+    assert!(member.room().read(&mut early, None, None).await.unwrap_err().heads().is_some());
+    assert!(owner.room().post(&post).await.unwrap_err().heads().is_some());
+    assert!(member.room().resync(&mut early).await.unwrap());
+    let refused = member.room().post(&post).await.unwrap_err().to_string();
+    assert!(refused.contains(&format!("{} had gone", removed.raw.did)), "{refused}");
+
+    assert!(owner.room().resync(&mut Cursor::default()).await.unwrap());
+    owner.say("from the owner").await;
+    member.say("from the member").await;
+    for person in [owner, &member] {
+        assert_eq!(person.posts().await, ["kept", "from the owner", "from the member"]);
+    }
+    assert_eq!(owner.status().await.members, 2);
+    let seen = removed.try_entries().await.unwrap_or_default();
+    assert!(seen.iter().filter_map(|entry| entry.post()).all(|post| post.text == "kept"));
 }

@@ -12,6 +12,7 @@ mod log;
 mod member;
 mod net;
 mod program;
+mod rollback;
 mod room;
 mod session;
 mod store;

@@ -17,6 +17,9 @@ pub struct Cursor {
     seq: u64,
     /// `None` until an entry has been read.
     seen: Option<Seen>,
+    /// When the room took the last entry seen, by its own clock. What it takes after a restore is later.
+    #[serde(default)]
+    at: u64,
     /// Erased entries whose `redacted` entry is still to come.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     unexplained: BTreeSet<u64>,
@@ -46,6 +49,11 @@ impl Cursor {
         self.seen.as_ref().map(|seen| &seen.head)
     }
 
+    /// Whether `entry`, of a log that has changed since, is from before the change and has been seen.
+    pub(crate) fn has_passed(&self, entry: &Verified) -> bool {
+        entry.seq <= self.seq && entry.at.is_some_and(|at| at <= self.at)
+    }
+
     /// Moves past `entry`. Call it for each entry of a followed room, once the entry is dealt with.
     pub fn advance(&mut self, entry: &Verified) {
         if entry.seq.saturating_sub(self.seq) != 1 {
@@ -59,7 +67,7 @@ impl Cursor {
         }
         let kept = self.seen.take().map(|seen| seen.head).filter(|head| head.seq >= entry.head.seq);
         self.seen = Some(Seen { hash: entry.hash, head: kept.unwrap_or_else(|| Head::clone(&entry.head)) });
-        self.seq = entry.seq;
+        (self.seq, self.at) = (entry.seq, entry.at.unwrap_or(self.at));
     }
 
     /// If `error` says that the next entries have been pruned, moves past them and gives the first that is kept.

@@ -52,6 +52,7 @@ pub mod http;
 mod operations;
 mod post;
 mod prompt;
+mod resync;
 mod retry;
 mod room;
 mod roster;

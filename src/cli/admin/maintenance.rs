@@ -30,6 +30,14 @@ pub(in crate::cli) enum Maintenance {
     Restore {
         /// The backup, or `-` for stdin
         file: PathBuf,
+        /// The hub was stopped before the backup and has not run since, so tell no room that something may be lost
+        #[arg(long)]
+        complete: bool,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Tell every open room that the store was set back by other means than `restore`. Stop the hub first
+    MarkRestored {
         #[command(flatten)]
         settings: Settings,
     },
@@ -90,10 +98,19 @@ impl Maintenance {
                 let advice = format!("Restoring needs the master key (id {key}), which is not in the backup.");
                 report_written(&file, &contents, format!("Backed up {}. {advice}", size(&contents)), output)
             }
-            Self::Restore { file, settings } => {
-                let contents = maintenance::restore(&Config::load(settings.given)?, &mut files::open(&file)?).await?;
+            Self::Restore { file, complete, settings } => {
+                let contents =
+                    maintenance::restore(&Config::load(settings.given)?, &mut files::open(&file)?, complete).await?;
                 let taken = render::time(contents.taken_at / 1000);
-                output.show(&contents, [format!("Restored {} as of {taken}.", size(&contents))])
+                let advice =
+                    "Each open room's log says so. Repeat any removal, ban, redaction or revocation that came later.";
+                let lines = [format!("Restored {} as of {taken}.", size(&contents))];
+                output.show(&contents, lines.into_iter().chain((!complete).then(|| advice.into())))
+            }
+            Self::MarkRestored { settings } => {
+                let rooms = maintenance::mark_restored(&Config::load(settings.given)?).await?;
+                output
+                    .show(&serde_json::json!({"rooms": rooms}), [format!("Told {}.", counted(rooms, "room", "rooms"))])
             }
             Self::Migrate { settings } => {
                 show_migrated(&maintenance::migrate(&Config::load(settings.given)?).await?, output)

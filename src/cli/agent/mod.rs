@@ -27,6 +27,7 @@ use self::a2a::{Remote, Thread};
 use self::program::Program;
 use self::seat::Seat;
 use self::state::StateFile;
+pub(super) use self::state::resync;
 use self::work::{Trade, Worker};
 use super::Options;
 use super::args::RoomRef;

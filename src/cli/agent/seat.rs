@@ -56,7 +56,7 @@ impl Seat {
         let room_name = me.home.room(address.did)?.map(|joined| joined.name).unwrap_or_default();
         let room = me.client()?.room(address)?;
         if file.state.cursor.is_none() {
-            file.state.cursor = Some(Cursor::after(room.end().await?));
+            file.state.cursor = Some(room.cursor_at_end().await?);
             file.save()?;
         }
         Ok(Self { identity: me.home.identity()?, room, room_name, file, lookout: Lookout::default(), manner, output })

@@ -5,7 +5,7 @@ use std::os::unix::fs::DirBuilderExt as _;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
-use roomhub_client::Cursor;
+use roomhub_client::{Cursor, Room};
 use roomhub_protocol::Did;
 use roomhub_protocol::room::page::Hash;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,8 @@ pub(super) struct State {
     pub(super) outbox: Option<Outgoing>,
     pub(super) thread: Thread,
     pub(super) journal: Journal,
+    /// The log that the journal is about. After a restore, its ids may be those of other missions.
+    pub(super) journal_cursor: Cursor,
 }
 
 /// An answer, saved before it is posted so that a crash does not have the agent do its work again.
@@ -43,6 +45,24 @@ pub(super) struct StateFile {
     path: PathBuf,
     /// The system releases it however the process ends.
     _lock: File,
+}
+
+/// Accepts a log that has changed behind this identity's agent, if it has one, and says whether it had.
+pub(in crate::cli) async fn resync(room: &Room, home: &Home) -> Result<bool> {
+    if !home.file(KIND, room.address().did).exists() {
+        return Ok(false);
+    }
+    let mut file = StateFile::lock(home, room.address().did)?;
+    let (state, mut has_changed) = (&mut file.state, false);
+    if let Some(cursor) = &mut state.cursor
+        && room.resync(cursor).await?
+    {
+        (state.outbox, state.thread, has_changed) = (None, Thread::default(), true);
+    }
+    if room.resync(&mut state.journal_cursor).await? {
+        (state.journal, has_changed) = (Journal::default(), true);
+    }
+    file.save().map(|()| has_changed)
 }
 
 impl StateFile {

@@ -51,6 +51,7 @@ impl Server {
         if let Some(count) = last {
             let start = place.room.end().await?.saturating_sub(count.get().into());
             if start > handover.to.seq() {
+                place.room.confirm(&handover.to).await?;
                 writeln!(text, "The entries up to seq {start} were skipped. `read` with `after` still shows them.")?;
                 handover.to = Cursor::after(start);
             }

@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use super::Server;
 use super::handover::Handover;
 use super::work_args::{DealArgs, StatusArgs, TurnArgs, WorkArgs};
+use crate::cli::resync;
 
 /// Clients give up on a call after 50 or 60 seconds.
 const CALL_WITHIN: Duration = Duration::from_secs(48);
@@ -219,5 +220,11 @@ impl Server {
 /// An error may quote the hub or a member's name, so it is quoted in turn.
 fn failure(error: &anyhow::Error) -> String {
     let message = format!("{error:#}");
-    format!("Failed: {}", json::text(&message[..message.floor_char_boundary(MAX_ERROR_BYTES)]))
+    let failed = format!("Failed: {}", json::text(&message[..message.floor_char_boundary(MAX_ERROR_BYTES)]));
+    match error.downcast_ref().and_then(roomhub_client::Error::heads) {
+        Some(_) => {
+            format!("{failed} The room's log has changed. Tell your user, and leave this to them: {}", resync::ADVICE)
+        }
+        None => failed,
+    }
 }

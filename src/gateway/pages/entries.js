@@ -122,6 +122,8 @@ function sentence(event, people) {
     case "suspended":
     case "resumed":
       return [by(), ` ${event.kind} the room`];
+    case "restored":
+      return [by(), " restored the room from a backup"];
     case "closed":
       return event.by ? [by(), " closed the room"] : ["The room's time ran out"];
     default:

@@ -19,7 +19,12 @@ const COPY_START: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_END: &[u8] = b"\xff\xff";
 
 /// Loads all of the backup, or nothing. One from an older version goes into that version's tables, and is then migrated.
-pub(crate) async fn load(location: Location<'_>, Reader { header, mut frames }: Reader<'_>) -> Result<Contents> {
+/// Unless it `is_complete`, each room is told that something may be lost.
+pub(crate) async fn load(
+    location: Location<'_>,
+    Reader { header, mut frames }: Reader<'_>,
+    is_complete: bool,
+) -> Result<Contents> {
     let Header { roomhub, taken_at, schema, master_key_id, tables } = header;
     ensure!(
         catalogue::is_known(schema) && catalogue::tables(schema).await? == tables,
@@ -48,6 +53,9 @@ pub(crate) async fn load(location: Location<'_>, Reader { header, mut frames }: 
             }
         }
         session.migrate(LATEST).await?;
+        if !is_complete {
+            super::mark::mark(session).await?;
+        }
         Ok(Contents { taken_at, master_key_id, rows })
     })
     .await

@@ -6,6 +6,7 @@ mod catalogue;
 mod dump;
 mod format;
 mod load;
+mod mark;
 mod reseal;
 mod session;
 
@@ -49,6 +50,16 @@ pub(crate) async fn migrate(location: Location<'_>) -> Result<Migrated> {
         let schema = catalogue::schema(&applied).unwrap_or_default();
         applied.retain(|version| !before.contains(version));
         Ok(Migrated { schema, applied })
+    })
+    .await
+}
+
+/// For a store that was set back by other means than [`load`]. Gives how many rooms are told.
+pub(crate) async fn mark_restored(location: Location<'_>) -> Result<u64> {
+    Session::write(location, async |session| {
+        session.hub().await?;
+        session.migrate(LATEST).await?;
+        mark::mark(session).await
     })
     .await
 }

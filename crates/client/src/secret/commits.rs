@@ -124,8 +124,13 @@ impl Session {
         let is_worn = || facts.is_spent || facts.is_welcomed || facts.keys_used >= KEYS_AN_EPOCH || epoch.is_tainted();
 
         let act = match intent {
-            Intent::Post if let Some(did) = facts.dismissing.iter().find(|did| may_dismiss(did)) => {
+            Intent::Post if let Some(did) = facts.dismissing.union(&facts.revived).find(|did| may_dismiss(did)) => {
                 Act::Dismiss(did.public_key())
+            }
+            Intent::Post if let Some(did) = facts.revived.first() => {
+                return Err(not_allowed(format_args!(
+                    "{did} had gone, and a restore has put them back; have an admin remove them"
+                )));
             }
             Intent::Post if is_worn() => Act::Nothing,
             Intent::Approve(did) if role_of(did).is_none() => Act::Grant(grant(Holder::Member(*did), Role::Member)),

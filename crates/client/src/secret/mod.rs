@@ -205,6 +205,14 @@ impl Room {
         self.in_session(|session| async move { session.wipe() }.boxed()).await
     }
 
+    /// Enters the group anew if the log has changed behind the member's keys, and says whether it has.
+    pub(crate) async fn resync_keys(&self) -> Result<bool, Error> {
+        if !self.is_member_only().await? {
+            return Ok(false);
+        }
+        self.in_session(|session| session.resync().boxed()).await
+    }
+
     pub(crate) async fn join_group(&self, join: Join, link: Fragment) -> Result<Joined, Error> {
         self.in_session(move |session| session.join(join, link).boxed()).await
     }

@@ -70,6 +70,12 @@ pub(super) struct Facts {
     pub(super) keys_used: u32,
     /// Whom the member has removed, until the log or a commit says so too.
     pub(super) dismissing: BTreeSet<Did>,
+    /// After the hub went back to a backup, and until the member has entered again: who was in the group before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before_restore: Option<BTreeSet<Did>>,
+    /// Who had gone, and is in the group again only because of that. Nothing is posted until they are out.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) revived: BTreeSet<Did>,
     /// What the member has encrypted and not yet seen in the log, by the ciphertext's hash. They cannot decrypt it.
     pub(super) outbox: Vec<(Hash, Words)>,
 }
@@ -157,6 +163,29 @@ impl Seat {
         }
     }
 
+    /// Goes back to `cursor` in a log that has changed. Of the lost part, only who has gone is remembered.
+    pub(super) fn start_over(&mut self, cursor: Cursor) {
+        let Self { facts, mut retired, epoch, last_charter, .. } = std::mem::take(self);
+        let Facts { founder, dismissing, revived, gone, mut before_restore, .. } = facts;
+        if let Some(known) = epoch.map(|epoch| epoch.charter).or(last_charter) {
+            let stayed = before_restore.insert(BTreeSet::new());
+            for (did, pass) in known.members.iter().map(|(key, pass)| (Did::from_public_key(key), pass)) {
+                let has_gone = dismissing.contains(&did) || revived.contains(&did) || gone.contains_key(&did);
+                if has_gone {
+                    retired.insert(pass.id())
+                } else {
+                    stayed.insert(did)
+                };
+            }
+        }
+        (self.facts, self.retired) = (Facts { cursor, founder, before_restore, ..Facts::default() }, retired);
+    }
+
+    /// The chain's hash at `seq`, if that is among the last entries read.
+    pub(super) fn hash_at(&self, seq: u64) -> Option<Hash> {
+        self.facts.recent.iter().nth_back(self.facts.cursor.seq().checked_sub(seq)? as usize).copied()
+    }
+
     /// Takes the next entry into account, and gives what it means to this member. `welcome` is the hub's file of that
     /// name, if [`Seat::awaits_welcome_in`] asked for it.
     pub(super) fn absorb(
@@ -223,9 +252,7 @@ impl Seat {
     /// Each post brings a head that the room signed for its author. So a hub that shows two members different logs is
     /// caught by the first post that it lets across.
     fn compare_logs(&self, room: Did, entry: &Verified, Sealed { seen, .. }: &Sealed) -> Result<(), Breach> {
-        let back = self.facts.cursor.seq().checked_sub(seen.seq);
-        let own = back.and_then(|back| self.facts.recent.iter().nth_back(back as usize));
-        if own.is_some_and(|own| *own != seen.hash) && seen.verifies(room) {
+        if self.hash_at(seen.seq).is_some_and(|own| own != seen.hash) && seen.verifies(room) {
             let heads = Heads { room, earlier: seen.clone(), later: Some((*entry.head).clone()) };
             return Err(Breach::Forked(heads.into()));
         }
@@ -319,6 +346,13 @@ impl Seat {
 
         let facts = &mut self.facts;
         facts.dismissing.retain(|did| members.contains_key(&did.public_key()));
+        if let Some(before) = facts.before_restore.take() {
+            facts.revived = members.keys().map(Did::from_public_key).filter(|did| !before.contains(did)).collect();
+        }
+        // Whoever has come in since, or was let in again, holds a grant that has not ended.
+        facts
+            .revived
+            .retain(|did| members.get(&did.public_key()).is_some_and(|pass| self.retired.contains(&pass.id())));
         // A committer who claims to have read further than there is would make every later snapshot look old.
         (facts.base, facts.base_after, facts.trouble) = (seq, next.after.min(seq), None);
         facts.gone.clear();

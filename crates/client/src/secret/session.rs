@@ -109,6 +109,14 @@ impl Session {
         self.files.wipe().map_err(|error| self.disk(error))
     }
 
+    /// Gives up keys that belong to a log which is gone, and says whether there were any.
+    pub(super) async fn resync(&mut self) -> Result<bool, Error> {
+        let Some(place) = self.room.place_after_change(&self.seat.facts.cursor).await? else { return Ok(false) };
+        self.seat.start_over(place);
+        self.save()?;
+        self.achieve(&Intent::Enter).await.map(|()| true)
+    }
+
     /// Has the hub perform `op`, with nothing done about the group.
     pub(super) async fn ask_hub<T: DeserializeOwned>(&self, op: &Op) -> Result<T, Error> {
         decode(&self.room.address.hub, &self.room.perform_at_hub(op).await?)
@@ -204,6 +212,16 @@ impl Session {
         self.save_if_changed()?;
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(entries) };
         let mut records = self.files.history().get(first.seq..=last.seq).map_err(|error| self.disk(error))?;
+        let is_strange = |entry: &Verified| {
+            self.seat
+                .hash_at(entry.seq)
+                .or(records.get(&entry.seq).map(|record| record.hash))
+                .is_some_and(|hash| hash != entry.hash)
+        };
+        if entries.iter().any(is_strange) {
+            // The reader's cursor is behind the keys', and only the latter may show that the log has changed.
+            self.room.confirm(&self.seat.facts.cursor).await?;
+        }
         let reveal = |entry: Verified| {
             let record = records.remove(&entry.seq);
             history::reveal(entry, record)

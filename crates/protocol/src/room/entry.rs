@@ -130,6 +130,8 @@ pub enum Event {
     Suspended { by: By },
     /// It serves them again.
     Resumed { by: By },
+    /// The store went back to a backup, so whatever once followed the entry before this one is lost.
+    Restored { by: By },
     /// The room takes no more posts. There is no `by` when its time ran out.
     Closed {
         #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -179,11 +179,19 @@ impl Broadcast {
                 "You were removed and banned from this room.".into()
             }
             Event::Closed { .. } => "This room is closed.".into(),
+            Event::Restored { .. } => format!(
+                "This room was restored from a backup. Whatever you were sent before with a number from {seq} on is no longer in it, and those numbers will be used again."
+            ),
             Event::Timeout { status, .. } => format!("A flow's deadline has passed, and it is still {status}."),
             Event::Mission(event) => event.notice(member, role >= Role::Admin, capabilities)?,
             _ => return None,
         };
-        Some(Self::from_room(room, seq, &seq.to_string(), sentence, RawValue::from_string(line.into()).ok()?))
+        let label = match event {
+            // A notice that was lost may have had this number, and this one must not pass for its repeat.
+            Event::Restored { .. } => format!("restored:{}", Hash::of(line)),
+            _ => seq.to_string(),
+        };
+        Some(Self::from_room(room, seq, &label, sentence, RawValue::from_string(line.into()).ok()?))
     }
 
     /// The notice that the entries before `first_seq` were pruned before they could be pushed.

@@ -87,6 +87,7 @@ impl Worker {
 
     /// Runs for as long as the agent is a member of an open room.
     pub(super) async fn serve(&mut self, backend: &mut Backend) -> Result<()> {
+        self.room.confirm(&self.file.state.journal_cursor).await?;
         let mut watch = Watch::start(&self.room).await?;
         self.file.state.journal.keep_only(|mission| watch.due.contains(mission));
         let event = json!({"event": "listening", "room": self.room.address(), "did": self.room.me()});
@@ -228,6 +229,7 @@ impl Worker {
         };
         let workspace = if matches!(report, Report::Needs(_)) { workspace().await } else { None };
         let answered = capsule.answers.iter().map(|request| request.id.clone()).collect();
+        self.file.state.journal_cursor = watch.cursor.clone();
         self.note(mission, &package.id, Some(Ended { report, workspace, answered }))
     }
 

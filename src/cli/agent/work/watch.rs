@@ -30,6 +30,8 @@ pub(super) struct Watch {
     /// `None` once an error has ended them.
     updates: Option<BoxStream<'static, Result<Update, Error>>>,
     outage: Outage,
+    /// Past the updates that have been heard.
+    pub(super) cursor: Cursor,
     /// The missions in which there may be something to do.
     pub(super) due: BTreeSet<String>,
     /// The agent's packages in each mission, as last seen.
@@ -42,11 +44,20 @@ pub(super) struct Watch {
 impl Watch {
     /// Whatever happens after the list of missions is read comes as an update.
     pub(super) async fn start(room: &Room) -> Result<Self, Error> {
-        let updates = Some(room.follow(Some(Cursor::after(room.end().await?))));
+        let cursor = room.cursor_at_end().await?;
+        let updates = Some(room.follow(Some(cursor.clone())));
         let due: BTreeSet<_> = room.active_missions().await?.into_iter().map(|mission| mission.id).collect();
         let (outage, held, ended) = Default::default();
-        let mut watch =
-            Self { room: room.clone(), updates, outage, due: due.clone(), held, others_renewed: Instant::now(), ended };
+        let mut watch = Self {
+            room: room.clone(),
+            updates,
+            outage,
+            cursor,
+            due: due.clone(),
+            held,
+            others_renewed: Instant::now(),
+            ended,
+        };
         for mission in due {
             watch.look(&mission).await?;
         }
@@ -78,7 +89,11 @@ impl Watch {
     async fn hear(&mut self) -> Result<Option<Named>> {
         let Some(updates) = &mut self.updates else { bail!("the room's updates have ended") };
         let Some(update) = updates.next().await else { bail!("the room's updates have ended") };
-        let event = match update.inspect_err(|_| self.updates = None)? {
+        let update = update.inspect_err(|_| self.updates = None)?;
+        if let Update::Entry(entry) = &update {
+            self.cursor.advance(entry);
+        }
+        let event = match update {
             Update::Entry(Verified { content: Content::Event(Event::Mission(event)), .. }) => *event,
             Update::Ended(reason) => {
                 self.ended = Some(reason);

@@ -92,6 +92,7 @@ function sentence(entry, person) {
       return [actor, " sent a change of keys"];
     case "suspended":
     case "resumed":
+    case "restored":
     case "closed":
       return entry.by ? [actor, ` ${entry.kind} the room`] : ["The room's time ran out"];
     default:
