@@ -47,7 +47,8 @@ CREATE TABLE rooms (
     owes_pushes       BOOLEAN NOT NULL,
     unfinished_flows  TEXT NOT NULL, -- JSON: how many there are, and the sum of their numbers
     leases            BIGINT NOT NULL, -- of an ephemeral room: how many of its missions' leases are running
-    memory_bytes      BIGINT NOT NULL
+    memory_bytes      BIGINT NOT NULL,
+    work_bytes        BIGINT NOT NULL -- what its unfinished flows and missions count as
 );
 CREATE INDEX rooms_by_tenant ON rooms (tenant, room);
 CREATE INDEX rooms_listed ON rooms (room) WHERE visibility = 'public' AND closed_at IS NULL;

@@ -5,7 +5,7 @@ use roomhub_protocol::room::op::{NewInvite, Op};
 use roomhub_protocol::room::outcome::{InviteInfo, Invited, List, Logged, RequestInfo};
 use utoipa::OpenApi;
 
-use super::call::{ListQuery, Reply, RoomCall, decode, json_body};
+use super::call::{AdmitCall, ListQuery, Reply, RoomCall, decode, json_body};
 use super::idempotency;
 use crate::room::{Action, invite_code};
 
@@ -24,10 +24,10 @@ async fn list_invites(call: RoomCall, query: web::Query<ListQuery>) -> Reply {
     call.outcome_of(Op::Invites(query.paging())).await
 }
 
-/// Make an invite
+/// Make an invite; needs the scope `admit`
 #[utoipa::path(request_body = NewInvite, responses((status = 201, description = "The invite", body = Invited)))]
 #[post("/rooms/{id}/invites")]
-async fn create_invite(call: RoomCall, payload: web::Payload) -> Reply {
+async fn create_invite(AdmitCall(call): AdmitCall, payload: web::Payload) -> Reply {
     let sent = json_body(payload).await?;
     let terms = decode(&sent)?;
     let invite = async |seed, _| call.act(Action::InviteWith(terms, invite_code(seed))).await;
@@ -49,10 +49,10 @@ async fn list_requests(call: RoomCall, query: web::Query<ListQuery>) -> Reply {
     call.outcome_of(Op::Requests(query.paging())).await
 }
 
-/// Let someone in who asked
+/// Let someone in who asked; needs the scope `admit`
 #[utoipa::path(responses((status = 200, description = "The `joined` entry", body = Logged)))]
 #[post("/rooms/{id}/requests/{did}/approve")]
-async fn approve(call: RoomCall) -> Reply {
+async fn approve(AdmitCall(call): AdmitCall) -> Reply {
     call.outcome_of(Op::Approve { did: call.did()? }).await
 }
 

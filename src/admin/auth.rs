@@ -75,7 +75,7 @@ async fn caller(supervisor: &Supervisor, request: &ServiceRequest) -> Result<Tok
     let secret = Hash::of(bearer(request.headers()).ok_or_else(unknown)?);
     if request.app_data::<ConfiguredToken>().is_some_and(|configured| configured.0 == secret) {
         let (name, scopes) =
-            ("admin token".parse().unwrap_or_default(), vec![Scope::Read, Scope::Write, Scope::Messages]);
+            ("admin token".parse().unwrap_or_default(), vec![Scope::Read, Scope::Write, Scope::Admit, Scope::Messages]);
         let id = ConfiguredToken::ID.into();
         return Ok(Token { id, name, tenant: None, scopes, created_at: None, expires_at: None, made_by: None });
     }

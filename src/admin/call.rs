@@ -41,6 +41,9 @@ pub(super) struct RoomCall {
     pub room: Room,
 }
 
+/// A call that lets someone into the room `{id}`. That could be the caller, who would then read it as a member.
+pub(super) struct AdmitCall(pub RoomCall);
+
 /// A call that reads the messages of the room `{id}`.
 pub(super) struct MessagesCall {
     pub store: Store,
@@ -80,6 +83,11 @@ extractor!(RoomCall, |request| {
     Ok(Self { call, room })
 });
 
+extractor!(AdmitCall, |request| {
+    let (call, room, _) = Call::about_room(Scope::Admit, request).await?;
+    Ok(Self(RoomCall { call, room }))
+});
+
 extractor!(MessagesCall, |request| {
     let (call, room, identity) = Call::about_room(Scope::Messages, request).await?;
     Ok(Self { store: call.store().clone(), room, identity })
@@ -89,10 +97,13 @@ impl Call {
     fn with(scope: Scope, request: HttpRequest) -> Result<Self, Problem> {
         let supervisor = request.app_data::<web::Data<Supervisor>>().expect("the app has one").clone().into_inner();
         let token = request.extensions().get::<Token>().expect("/v1 is behind authentication").clone();
-        if !token.scopes.contains(&scope) {
-            return Err(Problem::forbidden(format!("this call needs a token with the scope `{scope}`")));
-        }
-        Ok(Self { supervisor, token, request })
+        let call = Self { supervisor, token, request };
+        call.require(scope).map(|()| call)
+    }
+
+    pub(super) fn require(&self, scope: Scope) -> Result<(), Problem> {
+        let lacking = || Problem::forbidden(format!("this call needs a token with the scope `{scope}`"));
+        self.token.scopes.contains(&scope).then_some(()).ok_or_else(lacking)
     }
 
     async fn about_room(scope: Scope, request: HttpRequest) -> Result<(Self, Room, Identity), Problem> {

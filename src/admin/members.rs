@@ -7,7 +7,7 @@ use roomhub_protocol::room::outcome::{List, Logged, MemberInfo, Routed};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::call::{ListQuery, Reply, RoomCall, body};
+use super::call::{AdmitCall, ListQuery, Reply, RoomCall, body};
 use crate::room::{Action, MemberPatch};
 
 #[derive(OpenApi)]
@@ -25,10 +25,10 @@ async fn list_members(call: RoomCall, query: web::Query<ListQuery>) -> Reply {
     call.outcome_of(Op::Members(query.paging())).await
 }
 
-/// Add a member, or change one
+/// Add a member, or change one; needs the scope `admit`
 #[utoipa::path(request_body = MemberPatch, responses((status = 200, description = "The member", body = MemberInfo)))]
 #[put("/rooms/{id}/members/{did}")]
-async fn put_member(call: RoomCall, payload: web::Payload) -> Reply {
+async fn put_member(AdmitCall(call): AdmitCall, payload: web::Payload) -> Reply {
     Ok(HttpResponse::Ok().json(call.act(Action::PutMember(call.did()?, body(payload).await?)).await?))
 }
 

@@ -17,7 +17,7 @@ use super::call::{Call, ListQuery, Reply, RoomCall, body, decode, json_body};
 use super::{audit, idempotency};
 use crate::http::Problem;
 use crate::room::{Action, NewRoom};
-use crate::store::{Listing, Room, RoomLimits, TenantId, no_such_room};
+use crate::store::{Listing, Room, RoomLimits, Scope, TenantId, no_such_room};
 
 #[derive(OpenApi)]
 #[openapi(paths(create_room, list_rooms, show_room, configure_room, delete_room, close_room, suspend, resume))]
@@ -188,11 +188,14 @@ async fn show_room(call: RoomCall) -> Reply {
     Ok(HttpResponse::Ok().json(RoomView { last_seq, ..RoomView::new(call.room.clone(), &call.supervisor.origin) }))
 }
 
-/// Change a room's settings
+/// Change a room's settings; `join` and `history` also take the scope `admit`
 #[utoipa::path(request_body = Changes, responses((status = 200, description = "The room as it now is", body = RoomView)))]
 #[patch("/rooms/{id}")]
 async fn configure_room(call: RoomCall, payload: web::Payload) -> Reply {
-    let changes = body(payload).await?;
+    let changes: Changes = body(payload).await?;
+    if changes.join.is_some() || changes.history.is_some() {
+        call.require(Scope::Admit)?;
+    }
     if !call.reaches(None) {
         let within_hub = call.supervisor.limits.check_not_raised(&call.room.limits, &changes);
         within_hub.map_err(|refusal| Problem::forbidden(refusal.detail))?;

@@ -7,8 +7,8 @@ use roomhub_protocol::room::entry::{By, Draft, Event};
 use roomhub_protocol::room::mls::Status;
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::work::flow::{Flow, Turn};
-use roomhub_protocol::work::mission::Step;
-use roomhub_protocol::{Did, Identity};
+use roomhub_protocol::work::mission::{Mission, Step};
+use roomhub_protocol::{Did, Identity, json};
 
 use super::Limits;
 use super::desk::Desk;
@@ -17,6 +17,9 @@ use super::replay::Replay;
 use super::uploads::Uploads;
 use crate::store::*;
 use crate::tenants::{Account, Holdings};
+
+/// What the record of a turn counts as against a quota.
+const TURN_BYTES: u64 = 512;
 
 /// The store's view of the room, plus whatever has been decided and not yet committed.
 #[derive(Debug)]
@@ -91,7 +94,8 @@ impl State {
         if self.erased || self.tip.seq == 0 {
             return Holdings::default();
         }
-        Holdings::of(1, self.roster.len() as u64, self.tip.bytes - self.room.pruned_bytes + self.room.memory_bytes)
+        let Room { pruned_bytes, memory_bytes, work_bytes, .. } = self.room;
+        Holdings::of(1, self.roster.len() as u64, self.tip.bytes - pruned_bytes + memory_bytes + work_bytes)
     }
 
     pub(super) fn limits(&self) -> Limits {
@@ -152,6 +156,7 @@ impl State {
                 let key = RecordKey::Timed(Timed::Mission(write.number));
                 self.desk.put(key, Record::Mission(write.after.clone()), through);
                 self.count_leases(write, now);
+                self.count_work(write.before.as_deref().map_or(0, unfinished_bytes), unfinished_bytes(&write.after));
             }
             Change::PutMemory(key, remembered) => {
                 self.desk.put(RecordKey::Memory(key.to_string()), Record::Memory((**remembered).clone()), through);
@@ -176,6 +181,17 @@ impl State {
         unfinished.add(flow, turn);
         if unfinished != self.room.unfinished_flows {
             self.edit_room(|room| room.unfinished_flows = unfinished);
+        }
+        match flow.ended {
+            None => self.count_work(0, TURN_BYTES),
+            Some(ended) if ended == turn.seq => self.count_work((flow.turns - 1) * TURN_BYTES, 0),
+            Some(_) => {}
+        }
+    }
+
+    fn count_work(&mut self, before: u64, after: u64) {
+        if before != after {
+            self.edit_room(|room| room.work_bytes = room.work_bytes + after - before);
         }
     }
 
@@ -247,6 +263,11 @@ impl State {
         self.invites.retain(|_, invite| invite.info.expires_at > now / 1000);
         self.sanctions.retain(|_, sanction| sanction.is_in_force(now));
     }
+}
+
+/// A mission that has ended goes with its entries, which count in its place.
+fn unfinished_bytes(mission: &Mission) -> u64 {
+    if mission.charter.ended.is_none() { (mission.size() + json::text(&mission.charter).len()) as u64 } else { 0 }
 }
 
 fn tracked(routing: Arc<Routing>) -> (Arc<Routing>, Progress) {

@@ -45,6 +45,8 @@ pub(crate) struct Room {
     pub leases: usize,
     /// What its memory holds.
     pub memory_bytes: u64,
+    /// What its unfinished flows and missions count as. Pruning does not take them.
+    pub work_bytes: u64,
 }
 
 /// The limits that a room sets for itself. Where one is `null`, the hub's applies.
@@ -156,14 +158,16 @@ fn room(row: &Row) -> Result<Room, StoreError> {
         unfinished_flows: row.json("unfinished_flows")?,
         leases: row.get("leases")?,
         memory_bytes: row.get("memory_bytes")?,
+        work_bytes: row.get("work_bytes")?,
     })
 }
 
-/// The columns that can change, which are `$2` to `$20` in both statements below.
+/// The columns that can change, which are `$2` to `$21` in both statements below.
 const CHANGING: &str = "visibility, join_policy, history, name, topic, search, ttl_seconds, retention_seconds, limits,
     member_count, first_seq, closed_at, wake_at, owes_pushes, pruned_bytes, suspended, unfinished_flows, leases,
-    memory_bytes";
-const CHANGING_VALUES: &str = "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20";
+    memory_bytes, work_bytes";
+const CHANGING_VALUES: &str =
+    "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21";
 
 fn with_changing(text: String, room: &Room) -> Sql {
     let search = format!("{}\n{}", room.name, room.topic.as_deref().unwrap_or_default()).to_lowercase();
@@ -189,13 +193,14 @@ fn with_changing(text: String, room: &Room) -> Sql {
         json::text(&room.unfinished_flows),
         room.leases,
         room.memory_bytes,
+        room.work_bytes,
     )
 }
 
 pub(super) fn insert(key: &MasterKey, room: &Room, identity: &Identity) -> Sql {
     let text = format!(
         "INSERT INTO rooms (room, {CHANGING}, did, tenant, created_at, lifetime, confidentiality, key_id, sealed_seed)
-         VALUES ($1, {CHANGING_VALUES}, $21, $22, $23, $24, $25, $26, $27)"
+         VALUES ($1, {CHANGING_VALUES}, $22, $23, $24, $25, $26, $27, $28)"
     );
     with_changing(text, room)
         .bind(&room.did)

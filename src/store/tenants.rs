@@ -114,7 +114,7 @@ impl Store {
         let files = "COALESCE((SELECT SUM(size) FROM mls_files WHERE room = rooms.room), 0)";
         let text = format!(
             "SELECT COUNT(*) AS rooms, CAST(COALESCE(SUM(member_count), 0) AS BIGINT) AS members,
-                CAST(COALESCE(SUM({bytes} - pruned_bytes + memory_bytes + {files}), 0) AS BIGINT) AS stored_bytes,
+                CAST(COALESCE(SUM({bytes} - pruned_bytes + memory_bytes + work_bytes + {files}), 0) AS BIGINT) AS stored_bytes,
                 CAST(COALESCE(SUM({posts}), 0) + COALESCE((SELECT erased_posts FROM tenants WHERE tenant = $1), 0) AS BIGINT)
                     AS posts
              FROM rooms WHERE tenant = $1"

@@ -17,8 +17,10 @@ use super::{Store, StoreError, TenantId};
 pub(crate) enum Scope {
     /// See everything but what was posted.
     Read,
-    /// Change things.
+    /// Change things, but not who may read a room.
     Write,
+    /// Let someone into a room, who can then read it.
+    Admit,
     /// Read rooms' logs.
     Messages,
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-pub(crate) const ALL_SCOPES: [&str; 3] = ["read", "write", "messages"];
+pub(crate) const ALL_SCOPES: [&str; 4] = ["read", "write", "admit", "messages"];
 /// What the owner of a customer's room has posted, as entry 3.
 pub(crate) const POSTED: &str = "the combination is 31-7-19";
 

@@ -37,6 +37,7 @@ impl Operation {
         match text(&self.description["summary"]) {
             summary if summary.contains("needs no scope") => None,
             summary if summary.contains("needs the scope `messages`") => Some("messages"),
+            summary if summary.contains("needs the scope `admit`") => Some("admit"),
             _ if self.method == Method::GET => Some("read"),
             _ => Some("write"),
         }

@@ -100,3 +100,27 @@ async fn the_post_rate_is_shared_by_a_tenants_rooms_unless_the_hub_has_no_rates(
     hub.restart().await;
     assert!(rush().await.iter().all(Result::is_ok));
 }
+
+#[tokio::test]
+async fn unfinished_work_counts_after_its_entries_are_pruned_and_until_it_ends() {
+    let hub = Hub::start().await;
+    let admin = tenant(&hub, "acme", json!({})).await;
+    let room = Room::create(&admin, json!({"retention_seconds": 1})).await;
+    let turn =
+        async |kind| room.send(&room.owner.message(&room, kind).with(json!({"coordination": {"type": kind}}))).await;
+    let stored = async || number(&admin.get("/v1/tenants/acme/usage").await.json(200)["stored_bytes"]);
+    for kind in ["propose", "counter"] {
+        turn(kind).await.unwrap();
+    }
+    let plan = json!({"plan": {"objective": "x"}, "state": {"notes": "x".repeat(10_000)}});
+    let mission = room.owner.op(&room, "mission.create", plan).await.unwrap()["mission"].take();
+    eventually("the entries to be pruned", async || hub.store.count("SELECT count(line) FROM entries").await == 0)
+        .await;
+    assert!((12_000..13_000).contains(&stored().await), "{}", stored().await);
+
+    hub.admin.patch("/v1/tenants/acme", json!({"quotas": {"max_bytes": 11_000}})).await.json(200);
+    room.owner.post(&room, "more").await.refused("quota_exceeded");
+    room.owner.op(&room, "mission.cancel", json!({"mission": mission})).await.unwrap();
+    turn("cancel").await.unwrap();
+    eventually("the bytes to be freed", async || stored().await == 0).await;
+}

@@ -39,6 +39,25 @@ async fn only_the_messages_scope_shows_what_was_posted() {
 }
 
 #[tokio::test]
+async fn the_write_scope_alone_opens_no_way_into_a_room() {
+    let hub = Hub::start().await;
+    let (room, own) = (hub.room(json!({"policy": {"join": "request"}})).await, Member::new());
+    let writer = token(&hub.admin, json!({"scopes": ["read", "write"]})).await.below(&format!("/v1/rooms/{}", room.id));
+    own.op(&room, "join", json!({})).await.unwrap();
+    for refused in [
+        writer.put(&format!("/members/{}", own.did), json!({})).await,
+        writer.post("/invites", json!({})).await,
+        writer.post(&format!("/requests/{}/approve", own.did), json!(null)).await,
+        writer.patch("", json!({"join": "open"})).await,
+        writer.patch("", json!({"history": "all"})).await,
+    ] {
+        assert!(refused.problem(403).contains("admit"));
+    }
+    writer.patch("", json!({"topic": "still allowed"})).await.json(200);
+    own.op(&room, "read", json!({"after": 0})).await.refused("not_a_member");
+}
+
+#[tokio::test]
 async fn a_token_is_shown_once_and_kept_as_a_hash() {
     let mut hub = Hub::start().await;
     let billing = token(&hub.admin, json!({"name": "billing", "scopes": ["Read"]})).await;

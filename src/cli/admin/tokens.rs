@@ -48,8 +48,10 @@ pub(super) enum Verb {
 pub(super) enum Scope {
     /// Look at everything but what was posted
     Read,
-    /// Make changes
+    /// Make changes, but let nobody into a room
     Write,
+    /// Add members, make invites and approve requests. Whoever is let in can read
+    Admit,
     /// Read and export rooms' logs
     Messages,
 }

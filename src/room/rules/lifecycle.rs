@@ -76,6 +76,7 @@ pub(crate) fn create(
         unfinished_flows: Default::default(),
         leases: 0,
         memory_bytes: 0,
+        work_bytes: 0,
     };
     let mut room = settings::changed(blank, new.settings)?;
     room.wake_at = room.ttl_seconds.map(|ttl| now + u64::from(ttl) * 1000);

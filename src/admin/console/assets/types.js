@@ -6,7 +6,7 @@
  */
 
 /**
- * @typedef {"read" | "write" | "messages"} Scope
+ * @typedef {"read" | "write" | "admit" | "messages"} Scope
  * @typedef {{id: string, name: string, tenant: string | null, scopes: Scope[], expires_at: number | null}} Me
  * @typedef {Me & {created_at: number, token?: string}} Token
  * @typedef {Record<"max_rooms" | "max_members" | "post_rate" | "max_bytes", number | null>} Quotas

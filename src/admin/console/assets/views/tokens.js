@@ -17,6 +17,7 @@ import { tenantField } from "./tenants.js";
 const SCOPES = [
   ["read", "See rooms, members, usage and the audit log. The console needs it."],
   ["write", "Make, change and delete things."],
+  ["admit", "Add members, make invites and approve requests. Whoever is let in can read."],
   ["messages", "Read and export what members posted."],
 ];
 

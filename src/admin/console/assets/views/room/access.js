@@ -17,6 +17,8 @@ const WEEK_SECONDS = 7 * 86_400;
 
 /** @param {Room} room */
 const mayChange = (room) => can("write") && !room.closed;
+/** @param {Room} room */
+const mayAdmit = (room) => can("admit") && !room.closed;
 
 /**
  * @param {string} path
@@ -70,7 +72,7 @@ export function invitesTab(room) {
     load: pages(path),
     empty: () => empty("No invite can be used now"),
   });
-  const add = mayChange(room) && button("New invite", () => newInvite(path, list.refresh));
+  const add = mayAdmit(room) && button("New invite", () => newInvite(path, list.refresh));
   return [toolbar("A link is shown only when its invite is made.", add), list.node];
 }
 
@@ -94,7 +96,11 @@ export function requestsTab(room, { signal }) {
   const columns = [
     ["Who", ({ did, name }) => who(did, name), "wide"],
     ["Asked", ({ at }) => when(at)],
-    mayChange(room) && ["Actions", (request) => row(decide(request, "Deny"), decide(request, "Approve")), "actions"],
+    (mayChange(room) || mayAdmit(room)) && [
+      "Actions",
+      (request) => row(mayChange(room) && decide(request, "Deny"), mayAdmit(room) && decide(request, "Approve")),
+      "actions",
+    ],
   ];
   const advice =
     room.policy.join !== "request" && "This room takes no requests. To change that, set Joining under Settings.";

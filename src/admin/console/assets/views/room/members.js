@@ -108,7 +108,9 @@ function details(room, member, done) {
   const { did, route } = member;
   const { edit, mute, unmute, remove } = moderation(`/rooms/${room.id}/members/${did}`, member, done);
   /** @type {[string, () => unknown][]} */
-  const actions = [["Edit", edit], isMuted(member) ? ["Unmute", unmute] : ["Mute", mute], ["Remove", remove]];
+  const actions = [];
+  if (can("admit")) actions.push(["Edit", edit]);
+  if (can("write")) actions.push(isMuted(member) ? ["Unmute", unmute] : ["Mute", mute], ["Remove", remove]);
   void show("Member", (close) => [
     facts([
       ["Name", member.name && said(member.name)],
@@ -127,7 +129,7 @@ function details(room, member, done) {
     h(
       "div",
       { class: "row end" },
-      ...(can("write") && !room.closed ? actions : []).map(([label, action]) =>
+      ...(room.closed ? [] : actions).map(([label, action]) =>
         button(label, () => {
           close();
           return action();
@@ -183,6 +185,6 @@ export function membersTab(room, { signal }) {
     empty: () => empty("No members yet", "They appear here when they join with an invite or are added."),
     liveUntil: signal,
   });
-  const add = can("write") && !room.closed && button("Add member", () => addMember(room, done));
+  const add = can("admit") && !room.closed && button("Add member", () => addMember(room, done));
   return [toolbar("Lag counts the entries that a member has yet to be sent.", add), list.node];
 }
