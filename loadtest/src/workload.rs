@@ -199,6 +199,19 @@ impl Workload {
         Ok(())
     }
 
+    /// How many files the generator needs open. A pushed member may take a listener as well as a connection.
+    pub(crate) fn descriptors(&self) -> usize {
+        self.everyone() * if self.form.is_pushed() { 2 } else { 1 } + 256
+    }
+
+    /// The same load with its rooms, or else the members of its one room, divided by `factor`.
+    pub(crate) fn shrunk(self, factor: usize) -> Self {
+        match self.rooms {
+            1 => Self { members: (self.members / factor).max(2), ..self },
+            rooms => Self { rooms: rooms.div_ceil(factor), ..self },
+        }
+    }
+
     /// About how large a signed post is.
     pub(crate) fn post_bytes(&self) -> usize {
         self.text_bytes + 512

@@ -205,6 +205,9 @@ fn what_cannot_run_is_refused_with_its_cause() {
         ("run --hanging 1", "--form push"),
         ("run --text-bytes 70000", "--text-bytes"),
         ("run w3 --duration 1", "--idle"),
+        ("run --nodes 1", "--nodes from 2"),
+        ("compare --only w1 --plot /nowhere/plot.svg", "w2"),
+        ("compare --plot /nowhere/plot.svg", "cannot write /nowhere/plot.svg"),
         ("run --hub-binary /nowhere/roomhub", "no hub at /nowhere/roomhub"),
         ("run --hub-arg=--database-url=nonsense", "roomhub ended"),
         ("run --systems nats --nats-server /nowhere/nats", "cannot run /nowhere/nats"),
@@ -217,7 +220,11 @@ fn what_cannot_run_is_refused_with_its_cause() {
 #[test]
 fn floors_gives_each_operation() {
     let report = report("floors --repeat 1");
-    assert!(["sign_us", "verify_us", "agree_us", "seal_us"].iter().all(|figure| median(&report, 0, figure) > 0.0));
+    assert!(
+        ["sign_us", "verify_us", "agree_us", "seal_us", "write_small_us", "exchange_us"]
+            .iter()
+            .all(|figure| median(&report, 0, figure) > 0.0)
+    );
 }
 
 #[test]
@@ -243,4 +250,26 @@ fn work_compares_an_old_room_with_a_new_one() {
     for figure in ["cpu_per_turn_us", "cpu_per_request_us", "request_p50_ms"] {
         assert!(work["subjects"][1]["ratio"][figure].as_f64() > Some(0.0), "{work:#}");
     }
+}
+
+/// Asserts that the suite's report has `count` rows, and both figures of each.
+fn assert_measured(report: &Value, count: usize) {
+    let rows = report["rows"].as_array().unwrap();
+    assert_eq!(rows.len(), count);
+    for row in rows {
+        assert!(row["hub"]["median"].is_f64() && row["reference"]["median"].is_f64(), "{row:#}");
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server in PATH, and Postgres's initdb and postgres"]
+fn compare_measures_every_target_and_draws_both_systems() {
+    let scratch = TempDir::new().unwrap();
+    let plot = scratch.path().join("latency.svg");
+    let report = report(&format!("compare --shrink 500 --duration 60ms --repeat 1 --plot {}", plot.display()));
+    assert_measured(&report, 22);
+    let slow = report["subjects"].as_array().unwrap().iter().position(|subject| subject["name"] == "w2 slow store");
+    assert!(median(&report, slow.unwrap(), "rate_300_latency_p50_ms") >= 2.0);
+    // Each system has a p50 and a p99 at its lowest rate at least.
+    assert!(fs::read_to_string(plot).unwrap().matches("<circle").count() >= 4);
 }

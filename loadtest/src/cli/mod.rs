@@ -2,6 +2,7 @@
 
 mod load;
 mod servers;
+mod suites;
 mod values;
 
 use std::path::PathBuf;
@@ -13,11 +14,17 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::load::LoadFlags;
 use self::servers::{RunningFlags, Setup, StartFlags};
+use self::suites::{CompareFlags, SuiteFlags};
+use crate::process::version_of;
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::scenario::delivery::{self, Server};
 use crate::scenario::{floors, joins, member_only, stored_rooms, tools, work};
 use crate::system::hub::Source;
+use crate::system::hub::nodes::Placement;
+
+/// Postgres's default of 100 connections is enough for these.
+const MAX_NODES: usize = 8;
 
 /// Load tests for a roomhub hub, and the same load against NATS.
 #[derive(Debug, Parser)]
@@ -37,6 +44,10 @@ pub(crate) struct Cli {
 enum Command {
     /// Post to rooms, check every delivery, and report rate, latency, CPU and memory
     Run(Box<RunFlags>),
+    /// Measure every speed target, beside nats-server, and say which hold
+    Compare(CompareFlags),
+    /// Time every feature in many shapes, each beside the floors of what it must do
+    Wide(SuiteFlags),
     /// Compare the cost of a join into rooms of different sizes
     Joins(JoinFlags),
     /// Compare the cost of a post, a join and a removal in member-only rooms of different sizes
@@ -47,8 +58,8 @@ enum Command {
     Tools(ToolFlags),
     /// Compare the cost of a turn and of a mission's request in a room with a long past and in a new one
     Work(WorkFlags),
-    /// Time a signature, a verification, a key agreement and a seal on this machine
-    Floors,
+    /// Time what a hub cannot avoid on this machine: cryptography, sockets and, with --postgres, rows
+    Floors(StartFlags),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -69,6 +80,9 @@ struct RunFlags {
     /// The NATS server's program [default: found in PATH]
     #[arg(long, value_name = "FILE")]
     nats_server: Option<PathBuf>,
+    /// Start the hub as this many nodes on Postgres, and report what crossing between them adds
+    #[arg(long, value_name = "N", value_parser = values::positive, conflicts_with_all = ["url", "database_url"])]
+    nodes: Option<usize>,
     #[command(flatten)]
     load: LoadFlags,
     #[command(flatten)]
@@ -147,12 +161,14 @@ impl Cli {
             self.repeat.unwrap_or(if matches!(self.command, Command::Run(_) | Command::MemberOnly(_)) { 1 } else { 5 });
         let (setup, mut report) = match self.command {
             Command::Run(flags) => flags.run(repeat, progress).await?,
+            Command::Compare(flags) => flags.run(repeat, progress).await?,
+            Command::Wide(flags) => flags.run_wide(repeat, progress).await?,
             Command::Joins(flags) => flags.run(repeat, progress).await?,
             Command::MemberOnly(flags) => flags.run(repeat, progress).await?,
             Command::StoredRooms(flags) => flags.run(repeat, progress).await?,
             Command::Tools(flags) => flags.run(repeat, progress).await?,
             Command::Work(flags) => flags.run(repeat, progress).await?,
-            Command::Floors => (Setup::default(), until_stopped(None, progress, floors::run(repeat, progress)).await?),
+            Command::Floors(flags) => run_floors(flags, repeat, progress).await?,
         };
         report.setup.extend(setup.notes);
         if cfg!(debug_assertions) {
@@ -163,8 +179,17 @@ impl Cli {
 }
 
 impl RunFlags {
-    async fn run(self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+    async fn run(mut self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
         let load = self.load.workload()?;
+        if let Some(nodes) = self.nodes {
+            ensure!((2..=MAX_NODES).contains(&nodes), "give --nodes from 2 to {MAX_NODES}, or leave it out for one");
+            ensure!(self.systems.contains(&SystemName::Hub), "--nodes are a hub's, so add hub to --systems");
+            ensure!(
+                !load.form.is_pushed(),
+                "a room's owner makes all its pushes, so --nodes needs --form log or envelope"
+            );
+            self.start.postgres = true;
+        }
         let (has_hub, is_running) = (self.systems.contains(&SystemName::Hub), self.running.url.is_some());
         ensure!(has_hub || !is_running, "--url names a hub, so add hub to --systems");
         ensure!(load.idle_seconds.is_none() || !is_running, "memory is known only of a hub that the tool starts");
@@ -172,15 +197,23 @@ impl RunFlags {
         let mut setup = if starts_nothing { Setup::default() } else { Setup::pin(&self.start)? };
         let source = has_hub.then(|| setup.source(self.start, self.running)).transpose()?;
 
+        let needs_nats = self.nodes.is_some() || self.systems.iter().any(|system| *system != SystemName::Hub);
+        let nats = &if needs_nats { setup.nats_server(self.nats_server)? } else { PathBuf::new() };
         let mut servers = Vec::new();
         for system in self.systems {
-            servers.push(match (system, &source) {
-                (SystemName::Hub, Some(source)) => Server::Hub(source),
-                _ => {
-                    let binary = setup.nats_server(self.nats_server.clone())?;
-                    Server::Nats { binary, jetstream: system == SystemName::Jetstream, cores: setup.cores }
+            match (system, &source, self.nodes) {
+                (SystemName::Hub, Some(Source::Started(launcher)), Some(count)) => {
+                    let placements =
+                        [Placement::Spread, Placement::AtOwner, Placement::ReadersAway, Placement::AllAway];
+                    servers.extend(placements.map(|placement| Server::Nodes { launcher, nats, count, placement }));
                 }
-            });
+                (SystemName::Hub, Some(source), _) => servers.push(Server::Hub(source)),
+                _ => servers.push(Server::Nats {
+                    binary: nats,
+                    jetstream: system == SystemName::Jetstream,
+                    cores: setup.cores,
+                }),
+            }
         }
         let report = until_stopped(source.as_ref(), progress, delivery::run(load, &servers, repeat, progress)).await?;
         Ok((setup, report))
@@ -246,6 +279,13 @@ impl WorkFlags {
         let scenario = work::run(&source, self.finished, self.timed, repeat, progress);
         Ok((setup, until_stopped(None, progress, scenario).await?))
     }
+}
+
+async fn run_floors(flags: StartFlags, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+    let (mut setup, postgres) = (Setup::pin(&flags)?, flags.postgres_binaries()?);
+    setup.notes.extend(postgres.as_ref().map(|binaries| version_of(&binaries.join("postgres"))).transpose()?);
+    let scenario = floors::run(postgres.as_deref(), setup.cores, repeat, progress);
+    Ok((setup, until_stopped(None, progress, scenario).await?))
 }
 
 /// Runs `scenario` unless a signal comes first. Dropping it ends its servers; a running hub is then rid of its rooms.

@@ -22,7 +22,7 @@ pub(super) struct StartFlags {
     hub_binary: Option<PathBuf>,
     /// Store in a throw-away Postgres cluster, pinned and measured with the hub, rather than in SQLite
     #[arg(long)]
-    postgres: bool,
+    pub(super) postgres: bool,
     /// The directory of initdb and postgres; implies --postgres [default: found in PATH or /usr/lib/postgresql]
     #[arg(long, value_name = "DIR")]
     postgres_bin: Option<PathBuf>,
@@ -35,6 +35,13 @@ pub(super) struct StartFlags {
     /// Pin each server, with its database, to this many cores and the generator to the rest; 0 pins nothing [default: 1]
     #[arg(long, value_name = "N", value_parser = values::number)]
     server_cores: Option<usize>,
+}
+
+impl StartFlags {
+    /// The directory of Postgres's programs, if a throw-away cluster is asked for.
+    pub(super) fn postgres_binaries(&self) -> Result<Option<PathBuf>> {
+        self.postgres_bin.clone().map(Ok).or_else(|| self.postgres.then(postgres::find_binaries)).transpose()
+    }
 }
 
 #[derive(Debug, Args)]
@@ -79,18 +86,16 @@ impl Setup {
     }
 
     pub(super) fn launcher(&mut self, flags: StartFlags) -> Result<Launcher> {
-        let binary = flags.hub_binary.unwrap_or(env::current_exe()?.with_file_name("roomhub"));
+        let binary = flags.hub_binary.clone().unwrap_or(env::current_exe()?.with_file_name("roomhub"));
         ensure!(
             binary.is_file(),
             "there is no hub at {}; build it with `cargo build --release --workspace`, or give --hub-binary",
             binary.display()
         );
         let binary = std::path::absolute(binary)?;
-        let database = match (flags.database_url, flags.postgres_bin) {
-            (Some(url), _) => Database::Url(url.trim().into()),
-            (None, Some(binaries)) => Database::Postgres(binaries),
-            (None, None) if flags.postgres => Database::Postgres(postgres::find_binaries()?),
-            (None, None) => Database::Sqlite,
+        let database = match &flags.database_url {
+            Some(url) => Database::Url(url.trim().into()),
+            None => flags.postgres_binaries()?.map_or(Database::Sqlite, Database::Postgres),
         };
         let store = match &database {
             Database::Sqlite => "SQLite".into(),

@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::fmt;
+use std::ops::Add;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -38,6 +39,20 @@ pub(crate) struct Faults {
 impl Faults {
     pub(crate) fn any(&self) -> bool {
         *self != Self::default()
+    }
+}
+
+impl Add for Faults {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            lost: self.lost + more.lost,
+            repeated: self.repeated + more.repeated,
+            reordered: self.reordered + more.reordered,
+            stray: self.stray + more.stray,
+            unacknowledged: self.unacknowledged + more.unacknowledged,
+        }
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) mod marker;
 pub(crate) mod stock;
 pub(crate) mod traffic;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{mem, thread};
@@ -45,6 +45,13 @@ pub(crate) struct Cast {
 }
 
 impl Cast {
+    /// Makes the rooms of `load` on `system`, with new members.
+    pub(crate) async fn make(system: &impl System, load: Workload, progress: &Progress) -> Result<Rc<Self>> {
+        let members: Vec<_> = (0..load.everyone()).map(|_| Identity::generate()).collect();
+        let rooms = system.make_rooms(&load, &members, progress).await?;
+        Ok(Rc::new(Self { load, members, rooms }))
+    }
+
     pub(crate) fn room_of(&self, member: usize) -> Did {
         self.rooms[self.load.room_of(member)]
     }
@@ -61,17 +68,23 @@ pub(crate) enum Until {
 pub(crate) struct Generator {
     pub(crate) cast: Rc<Cast>,
     pub(crate) traffic: Rc<RefCell<Traffic>>,
+    /// The load's, until it is changed.
+    pub(crate) pace: Cell<Pace>,
     tasks: RefCell<JoinSet<Result<()>>>,
 }
 
 impl Generator {
     /// Makes the rooms of `load` on `system` and connects their members.
     pub(crate) async fn connect<S: System>(system: &S, load: Workload, progress: &Progress) -> Result<Self> {
-        let members: Vec<_> = (0..load.everyone()).map(|_| Identity::generate()).collect();
-        let rooms = system.make_rooms(&load, &members, progress).await?;
-        let cast = Rc::new(Cast { load, members, rooms });
+        Self::attach(system, Cast::make(system, load, progress).await?, progress).await
+    }
+
+    /// Connects the members of rooms that are already there.
+    pub(crate) async fn attach<S: System>(system: &S, cast: Rc<Cast>, progress: &Progress) -> Result<Self> {
+        let load = cast.load;
         let traffic = Traffic::new(cast.clone(), system.promises(&load), system.framing());
-        let generator = Self { cast, traffic: Rc::new(RefCell::new(traffic)), tasks: RefCell::default() };
+        let generator =
+            Self { cast, traffic: Rc::new(RefCell::new(traffic)), pace: load.pace.into(), tasks: RefCell::default() };
         system.connect(&generator, progress).await?;
         Ok(generator)
     }
@@ -108,9 +121,8 @@ impl Generator {
 
     /// Sends at the workload's pace, then waits for all of it to arrive or for patience to run out.
     pub(crate) async fn send(&self, label: &str, until: Until, progress: &Progress) -> Result<Tally> {
-        let load = self.cast.load;
         let sending = async {
-            match load.pace {
+            match self.pace.get() {
                 Pace::InFlight(posts) => self.keep_in_flight(posts, until).await,
                 Pace::Rate(rate) => self.keep_rate(rate, until).await?,
             }

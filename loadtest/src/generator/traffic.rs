@@ -1,5 +1,6 @@
 //! The state that all connections share: what to send next, and the tally of what arrived.
 
+use std::iter::Sum;
 use std::mem;
 use std::rc::Rc;
 use std::task::Waker;
@@ -65,6 +66,18 @@ pub(crate) struct Tally {
     pub(crate) latencies: Latencies,
     /// Of each post at a fixed rate: how long after its time it was queued.
     pub(crate) send_lags: Latencies,
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |mut sum, tally| {
+            sum.posts += tally.posts;
+            sum.signed_late += tally.signed_late;
+            sum.latencies.0 += tally.latencies.0;
+            sum.send_lags.0 += tally.send_lags.0;
+            sum
+        })
+    }
 }
 
 #[derive(Default)]

@@ -27,6 +27,13 @@ pub(crate) fn set_aside(count: usize) -> Result<CpuSet> {
     Ok(servers)
 }
 
+/// The `servers`' cores and the generator's together.
+pub(crate) fn with_ours(mut servers: CpuSet) -> Result<CpuSet> {
+    let ours = sched_getaffinity(None)?;
+    (0..CpuSet::MAX_CPU).filter(|core| ours.is_set(*core)).for_each(|core| servers.set(core));
+    Ok(servers)
+}
+
 /// How many cores are set aside for `server`, and how long they have been idle in all. Nothing if it is not pinned.
 pub(crate) fn idle_time(server: u32) -> Option<(u32, Duration)> {
     let cores = sched_getaffinity(Some(Pid::from_raw(server as i32)?)).ok()?;

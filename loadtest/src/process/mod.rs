@@ -1,6 +1,7 @@
 //! The servers that the tool starts: pinned before their first instruction, measured, and always ended.
 
 pub(crate) mod cores;
+pub(crate) mod delay;
 pub(crate) mod postgres;
 pub(crate) mod usage;
 

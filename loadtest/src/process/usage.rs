@@ -19,19 +19,22 @@ pub(crate) struct Cpu {
     /// The database's included.
     pub(crate) total: Duration,
     pub(crate) database: Option<Duration>,
+    /// Of the nats-server between a cluster's nodes, which the total also includes.
+    pub(crate) bus: Option<Duration>,
 }
 
 impl Cpu {
     pub(crate) fn since(self, earlier: Self) -> Self {
-        let database = self.database.zip(earlier.database).map(|(now, before)| now.saturating_sub(before));
-        Self { total: self.total.saturating_sub(earlier.total), database }
+        let part = |now: Option<Duration>, before| Some(now?.saturating_sub(before?));
+        let (database, bus) = (part(self.database, earlier.database), part(self.bus, earlier.bus));
+        Self { total: self.total.saturating_sub(earlier.total), database, bus }
     }
 }
 
 impl Processes {
     pub(crate) fn cpu(&self) -> Result<Cpu> {
         let database = self.database.map(family_cpu).transpose()?;
-        Ok(Cpu { total: cpu_clock(self.server)? + database.unwrap_or_default(), database })
+        Ok(Cpu { total: cpu_clock(self.server)? + database.unwrap_or_default(), database, bus: None })
     }
 
     /// The server's resident bytes, without its database.
@@ -47,18 +50,28 @@ impl Processes {
 
 /// The time that all threads of a process have run, ended ones included, to the nanosecond.
 pub(crate) fn cpu_clock(process: u32) -> Result<Duration> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    read_clock(Some(process))
+}
+
+/// The time that the calling thread has run.
+pub(crate) fn thread_cpu() -> Result<Duration> {
+    read_clock(None)
+}
+
+fn read_clock(process: Option<u32>) -> Result<Duration> {
+    let (mut clock, mut time) = (libc::CLOCK_THREAD_CPUTIME_ID, libc::timespec { tv_sec: 0, tv_nsec: 0 });
     #[allow(unsafe_code, reason = "the files in /proc either round to 10 ms or forget the threads that ended")]
     // SAFETY: each call writes only to the local that it is given.
     let failed = unsafe {
-        libc::clock_getcpuclockid(process as libc::pid_t, &mut clock) != 0 || libc::clock_gettime(clock, &mut time) != 0
+        process.is_some_and(|process| libc::clock_getcpuclockid(process as libc::pid_t, &mut clock) != 0)
+            || libc::clock_gettime(clock, &mut time) != 0
     };
     ensure!(!failed, "the server's process is gone");
     Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 /// The CPU time of a process and its children, living or ended.
-fn family_cpu(parent: u32) -> Result<Duration> {
+pub(crate) fn family_cpu(parent: u32) -> Result<Duration> {
     const ENDED_CHILDREN_USER: usize = 16;
     const ENDED_CHILDREN_SYSTEM: usize = 17;
     let living: Duration = family(parent).filter_map(|process| cpu_clock(process).ok()).sum();

@@ -1,5 +1,7 @@
 //! What every scenario gives: the runs of a few subjects, their medians, and the first subject's ratio to each other.
 
+pub(crate) mod plot;
+pub(crate) mod rows;
 mod table;
 
 use std::fs;
@@ -7,6 +9,7 @@ use std::fs;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use self::rows::{Row, Spread};
 pub(crate) use self::table::printable;
 use crate::generator::ledger::Faults;
 
@@ -31,8 +34,12 @@ impl Figures {
         self.0.extend(value.map(|value| Figure { key: key.into(), label: label.into(), value }));
     }
 
-    fn get(&self, key: &str) -> Option<f64> {
+    pub(crate) fn get(&self, key: &str) -> Option<f64> {
         self.0.iter().find(|figure| figure.key == key).map(|figure| figure.value)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The same names with other values.
@@ -58,6 +65,30 @@ pub(crate) struct Run {
     pub(crate) check: Option<Check>,
     /// Why the figures may say more about the generator than about the server.
     pub(crate) generator_limit: Option<String>,
+}
+
+impl Run {
+    /// Takes in the figures of one stage of this run, under its name.
+    pub(crate) fn add_stage(&mut self, name: &str, stage: Self) {
+        for Figure { key, label, value } in stage.figures.0 {
+            self.figures.add(&format!("{name}_{key}"), &format!("{name}: {label}"), value);
+        }
+        let limits =
+            self.generator_limit.take().into_iter().chain(stage.generator_limit.map(|why| format!("{name}: {why}")));
+        self.generator_limit = limits.reduce(|earlier, later| format!("{earlier}; {later}"));
+    }
+
+    /// Takes in the check of one of this run's loads.
+    pub(crate) fn add_check(&mut self, check: Check) {
+        self.check = Some(match self.check.take() {
+            None => check,
+            Some(Check { faults, checked, verified }) => Check {
+                faults: faults + check.faults,
+                checked: checked + check.checked,
+                verified: verified + check.verified,
+            },
+        });
+    }
 }
 
 /// Whether the deliveries of a run were right.
@@ -103,7 +134,13 @@ pub(crate) struct Report {
     pub(crate) setup: Vec<String>,
     /// Whether every delivery of every run was right.
     pub(crate) passed: bool,
-    subjects: Vec<Subject>,
+    /// A suite's verdicts, which the table shows in place of its many subjects.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rows: Vec<Row>,
+    /// What follows from several subjects together.
+    #[serde(skip_serializing_if = "Figures::is_empty")]
+    pub(crate) derived: Figures,
+    pub(crate) subjects: Vec<Subject>,
 }
 
 impl Report {
@@ -113,9 +150,21 @@ impl Report {
                 other.ratio = Some(first.median.map(|ours| Some(ours.value / other.median.get(&ours.key)?)));
             }
         }
+        Self::side_by_side(title, settings, subjects)
+    }
+
+    /// A report of subjects that are not compared.
+    pub(crate) fn side_by_side(title: String, settings: Value, subjects: Vec<Subject>) -> Self {
         let mut checks = subjects.iter().flat_map(|subject| &subject.runs).flat_map(|run| &run.check);
         let passed = !checks.any(|check| check.faults.any());
-        Self { title, settings, setup: processor().into_iter().collect(), passed, subjects }
+        let (rows, derived) = Default::default();
+        Self { title, settings, setup: processor().into_iter().collect(), passed, rows, derived, subjects }
+    }
+
+    /// The figure `key` over the runs of the subject `name`, if each of them has it.
+    pub(crate) fn spread(&self, name: &str, key: &str) -> Option<Spread> {
+        let subject = self.subjects.iter().find(|subject| subject.name == name)?;
+        Spread::of(subject.runs.iter().map(|run| run.figures.get(key)).collect::<Option<_>>()?)
     }
 }
 

@@ -15,12 +15,19 @@ impl fmt::Display for Report {
         self.setup.iter().try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
         writeln!(out)?;
 
-        let rows = self.rows();
+        let rows = if self.rows.is_empty() { self.columns() } else { super::rows::cells(&self.rows) };
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
         for row in &rows {
             write!(out, "{:<1$}", row[0], width(0))?;
             (1..row.len()).try_for_each(|column| write!(out, "   {:>1$}", row[column], width(column)))?;
             writeln!(out)?;
+        }
+        if !self.derived.is_empty() {
+            writeln!(out)?;
+            self.derived
+                .0
+                .iter()
+                .try_for_each(|figure| writeln!(out, "{}: {}", figure.label, rounded(figure.value)))?;
         }
         let verdicts: Vec<_> = self.subjects.iter().flat_map(verdicts).collect();
         if !verdicts.is_empty() {
@@ -31,7 +38,7 @@ impl fmt::Display for Report {
 }
 
 impl Report {
-    fn rows(&self) -> Vec<Vec<String>> {
+    fn columns(&self) -> Vec<Vec<String>> {
         let Some(first) = self.subjects.first() else { return Vec::new() };
         let medians = self.subjects.iter().map(|subject| (subject.name.clone(), &subject.median));
         let ratios = self.subjects.iter().filter_map(|subject| {
@@ -55,7 +62,7 @@ impl Report {
     }
 }
 
-fn rounded(value: f64) -> String {
+pub(super) fn rounded(value: f64) -> String {
     match value.abs() {
         100.0.. => format!("{value:.0}"),
         10.0.. => format!("{value:.1}"),

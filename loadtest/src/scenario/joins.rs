@@ -8,11 +8,11 @@ use roomhub_protocol::room::op::{Join, Op};
 use roomhub_protocol::{Did, Identity};
 use serde_json::json;
 
-use super::{add_cpu, add_latencies, interleave};
+use super::{add_cpu_of, add_latencies, interleave};
 use crate::generator::traffic::Latencies;
 use crate::progress::Progress;
 use crate::report::{Report, Run};
-use crate::system::System as _;
+
 use crate::system::hub::{Hub, Source, sign_op};
 
 struct Size(usize);
@@ -38,7 +38,7 @@ pub(crate) async fn run(
     Ok(Report::new(title, json!({"sizes": sizes, "joins": joins}), subjects))
 }
 
-async fn measure(hub: &Hub, size: usize, joins: usize, progress: &Progress) -> Result<Run> {
+pub(super) async fn measure(hub: &Hub, size: usize, joins: usize, progress: &Progress) -> Result<Run> {
     let room = hub.make_room(Identity::generate().did()).await?;
     let warm_up = joins.div_ceil(5);
     // The room has `size` members halfway through the timed joins.
@@ -47,24 +47,31 @@ async fn measure(hub: &Hub, size: usize, joins: usize, progress: &Progress) -> R
         .each("adding members", present, async |_| hub.admin.add_member(room, Identity::generate().did()).await)
         .await?;
     let join = Op::Join(Join { invite: Some(hub.admin.invite(room, warm_up + joins).await?), ..Join::default() });
-    join_in_turn(hub, room, &join, warm_up, progress).await?;
+    join_in_turn(hub, room, &join, &strangers(warm_up), progress).await?;
 
-    let server_cpu = || hub.processes().map(|processes| processes.cpu()).transpose();
-    let before = server_cpu()?;
-    let latencies = join_in_turn(hub, room, &join, joins, progress).await?;
-    let cpu = server_cpu()?.zip(before).map(|(after, before)| after.since(before));
-
-    let mut run = Run::default();
-    add_cpu(&mut run.figures, "join", joins as u64, cpu);
+    let (mut run, strangers) = (Run::default(), strangers(joins));
+    let latencies =
+        add_cpu_of(&mut run.figures, ("join", joins), hub, join_in_turn(hub, room, &join, &strangers, progress))
+            .await?;
     add_latencies(&mut run.figures, &latencies);
     Ok(run)
 }
 
-async fn join_in_turn(hub: &Hub, room: Did, join: &Op, strangers: usize, progress: &Progress) -> Result<Latencies> {
+pub(super) fn strangers(count: usize) -> Vec<Identity> {
+    (0..count).map(|_| Identity::generate()).collect()
+}
+
+pub(super) async fn join_in_turn(
+    hub: &Hub,
+    room: Did,
+    join: &Op,
+    strangers: &[Identity],
+    progress: &Progress,
+) -> Result<Latencies> {
     let mut latencies = Latencies::default();
-    progress.begin("joining", strangers);
-    for _ in 0..strangers {
-        let request = sign_op(&Identity::generate(), room, join);
+    progress.begin("joining", strangers.len());
+    for stranger in strangers {
+        let request = sign_op(stranger, room, join);
         let start = Instant::now();
         hub.send(room, &request).await?;
         latencies.record(start.elapsed());

@@ -171,6 +171,7 @@ impl Cost {
         let sum = |sum: Cpu, cpu: Cpu| Cpu {
             total: sum.total + cpu.total,
             database: sum.database.zip(cpu.database).map(|(sum, more)| sum + more),
+            bus: None,
         };
         add_cpu(figures, thing, count, self.hub.into_iter().reduce(sum));
     }

@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::rc::Rc;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use roomhub_protocol::room::op::{Op, Paging};
 use roomhub_protocol::{Did, Identity};
 use serde_json::json;
 
-use super::{KB, MB, interleave};
+use super::{KB, MB, add_cpu_of, interleave};
+use crate::generator::traffic::Latencies;
 use crate::process::usage::cpu_clock;
 use crate::progress::Progress;
 use crate::report::{Report, Run};
@@ -17,6 +19,14 @@ use crate::system::hub::launch::{Launcher, Store};
 use crate::system::hub::sign_op;
 
 const IDLE_SECONDS: &str = "ROOMHUB_ROOM_IDLE_SECONDS";
+
+/// What the console's pages ask for. No room has the word that is searched for, so the search reads them all.
+const ADMIN_CALLS: [(&str, &str, &str); 4] = [
+    ("list", "A page of the list of rooms", "/v1/rooms?limit=50"),
+    ("search", "A search that finds nothing", "/v1/rooms?limit=50&q=nowhere"),
+    ("overview", "The overview", "/v1/overview"),
+    ("usage", "A tenant's usage", "/v1/tenants/default/usage"),
+];
 
 struct Filled {
     store: Rc<Store>,
@@ -76,10 +86,25 @@ async fn measure(
             let room = filled.rooms[woken + number];
             hub.send(room, &sign_op(owner, room, &Op::Members(Paging::default()))).await
         };
-        progress.each("waking rooms", count - woken, wake).await?;
+        let waking = progress.each("waking rooms", count - woken, wake);
+        if Some(&count) == awake.last() {
+            add_cpu_of(&mut run.figures, ("wake", count - woken), &hub, waking).await?;
+        } else {
+            waking.await?;
+        }
         (woken, memory) = (count, processes.memory()?);
         run.figures.add(&format!("memory_{count}_awake_mb"), &format!("Memory, {count} awake, MB"), memory / MB);
     }
     run.figures.add("per_awake_room_kb", "KB a room that is awake", (memory - at_start) / woken as f64 / KB);
+
+    for (key, label, path) in ADMIN_CALLS {
+        let mut latencies = Latencies::default();
+        for _ in 0..3 {
+            let start = Instant::now();
+            hub.admin.get(path).await?;
+            latencies.record(start.elapsed());
+        }
+        run.figures.add(&format!("{key}_ms"), &format!("{label}, ms"), latencies.milliseconds_at(0.5));
+    }
     Ok(run)
 }

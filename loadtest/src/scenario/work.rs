@@ -12,11 +12,11 @@ use roomhub_protocol::{Did, Identity};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{add_cpu, interleave};
+use super::{add_cpu_of, interleave};
 use crate::generator::traffic::Latencies;
 use crate::progress::Progress;
 use crate::report::{Figures, Report, Run};
-use crate::system::System as _;
+
 use crate::system::hub::{Hub, Source, sign_op, sign_post};
 
 /// A package's open requests, unless the hub is told otherwise.
@@ -85,21 +85,22 @@ impl Owner<'_> {
     }
 
     async fn time(&self, figures: &mut Figures, thing: &str, messages: &[Box<RawValue>]) -> Result<()> {
-        let server_cpu = || self.hub.processes().map(|processes| processes.cpu()).transpose();
-        let (before, mut latencies) = (server_cpu()?, Latencies::default());
-        for message in messages {
-            let start = Instant::now();
-            self.hub.send(self.room, message).await?;
-            latencies.record(start.elapsed());
-        }
-        let cpu = server_cpu()?.zip(before).map(|(after, before)| after.since(before));
-        add_cpu(figures, thing, messages.len() as u64, cpu);
+        let mut latencies = Latencies::default();
+        let one_at_a_time = async {
+            for message in messages {
+                let start = Instant::now();
+                self.hub.send(self.room, message).await?;
+                latencies.record(start.elapsed());
+            }
+            Ok(())
+        };
+        add_cpu_of(figures, (thing, messages.len()), self.hub, one_at_a_time).await?;
         figures.add(&format!("{thing}_p50_ms"), "  its latency p50, ms", latencies.milliseconds_at(0.5));
         Ok(())
     }
 }
 
-async fn measure(hub: &Hub, finished: usize, timed: usize, progress: &Progress) -> Result<Run> {
+pub(super) async fn measure(hub: &Hub, finished: usize, timed: usize, progress: &Progress) -> Result<Run> {
     let owner_of_new_room = async || {
         let key = Identity::generate();
         anyhow::Ok(Owner { hub, room: hub.make_room(key.did()).await?, key })
@@ -120,5 +121,8 @@ async fn measure(hub: &Hub, finished: usize, timed: usize, progress: &Progress) 
     owner.time(&mut run.figures, "turn", &turns).await?;
     owner.time(&mut run.figures, "request", &requests).await?;
     owner.time(&mut run.figures, "post", &std::iter::repeat_with(plain).take(timed).collect::<Vec<_>>()).await?;
+    let posts: Vec<_> = std::iter::repeat_with(plain).take(4 * timed).collect();
+    let at_once = progress.each("posting", posts.len(), async |number| hub.send(owner.room, &posts[number]).await);
+    add_cpu_of(&mut run.figures, ("concurrent post", posts.len()), hub, at_once).await?;
     Ok(run)
 }

@@ -3,6 +3,8 @@
 pub(crate) mod hub;
 pub(crate) mod nats;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use roomhub_protocol::{Did, Identity};
 
@@ -10,7 +12,7 @@ use crate::generator::ledger::Promises;
 use crate::generator::stock::Framing;
 use crate::generator::traffic::Evidence;
 use crate::generator::{Cast, Generator};
-use crate::process::usage::Processes;
+use crate::process::usage::{Cpu, Processes, cpu_clock};
 use crate::progress::Progress;
 use crate::workload::Workload;
 
@@ -18,6 +20,33 @@ use crate::workload::Workload;
 pub(crate) trait System {
     /// What to measure, unless the server runs elsewhere.
     fn processes(&self) -> Option<Processes>;
+
+    /// The other nodes, if it is a cluster.
+    fn peers(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    /// The nats-server between them.
+    fn bus(&self) -> Option<u32> {
+        None
+    }
+
+    /// The CPU time of all its processes so far.
+    fn cpu(&self) -> Result<Option<Cpu>> {
+        let Some(own) = self.processes().map(|processes| processes.cpu()).transpose()? else { return Ok(None) };
+        let peers: Duration = self.peers().into_iter().map(cpu_clock).sum::<Result<_>>()?;
+        let bus = self.bus().map(cpu_clock).transpose()?;
+        Ok(Some(Cpu { total: own.total + peers + bus.unwrap_or_default(), bus, ..own }))
+    }
+
+    /// The resident bytes of its nodes.
+    fn memory(&self) -> Result<Option<f64>> {
+        let of_all = |first: Processes| {
+            let nodes = self.peers().into_iter().chain([first.server]);
+            nodes.map(|server| Processes { server, ..first }.memory()).sum()
+        };
+        self.processes().map(of_all).transpose()
+    }
 
     fn promises(&self, load: &Workload) -> Promises;
 

@@ -50,7 +50,12 @@ impl Admin {
         Ok(body)
     }
 
-    pub(super) async fn is_ready(&self) -> bool {
+    /// What `GET path` gives.
+    pub(crate) async fn get(&self, path: &str) -> Result<Value> {
+        self.call(Method::GET, path, None).await
+    }
+
+    pub(crate) async fn is_ready(&self) -> bool {
         self.call(Method::GET, "/readyz", None).await.is_ok()
     }
 

@@ -68,10 +68,3 @@ impl Cluster {
         Ok(Hub { address: format!("http://{members}"), ..hub })
     }
 }
-
-impl Hub {
-    /// The hub's own process, if the tool started it.
-    pub(crate) fn process(&self) -> Option<&Process> {
-        self.started.as_ref().map(|started| &started.process)
-    }
-}

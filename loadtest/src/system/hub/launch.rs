@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -62,6 +62,11 @@ struct Addresses {
 }
 
 impl Launcher {
+    /// The directory of Postgres's programs, if each store is a new Postgres cluster.
+    pub(crate) fn postgres(&self) -> Option<&Path> {
+        if let Database::Postgres(binaries) = &self.database { Some(binaries) } else { None }
+    }
+
     pub(crate) async fn new_store(&self) -> Result<Rc<Store>> {
         let (postgres, url) = match &self.database {
             Database::Sqlite => (None, None),

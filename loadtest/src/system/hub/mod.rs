@@ -1,11 +1,11 @@
 //! A roomhub hub under load, whether the tool started it or was given its address.
 
 pub(crate) mod admin;
-#[allow(dead_code, reason = "no command starts a cluster yet")]
 pub(crate) mod cluster;
 mod endpoints;
 pub(crate) mod launch;
-mod session;
+pub(crate) mod nodes;
+pub(crate) mod session;
 mod verify;
 
 use std::rc::Rc;
@@ -124,6 +124,33 @@ impl Hub {
             .map(ToOwned::to_owned)
             .context("the hub refused an operation")
     }
+
+    /// Connects each member to the address that `address_of` gives for them.
+    async fn connect_at<'a>(
+        &self,
+        address_of: impl Fn(usize) -> &'a str,
+        generator: &Generator,
+        progress: &Progress,
+    ) -> Result<()> {
+        let Cast { load, members, .. } = &*generator.cast;
+        let endpoints = if load.form.is_pushed() { Some(Endpoints::listen(generator).await?) } else { None };
+        let connect = async |member: usize| {
+            let room = generator.cast.room_of(member);
+            let mut link = session::log_in(address_of(member), &self.origin, &members[member]).await?;
+            if let Some(endpoints) = &endpoints {
+                let route = Op::Route { route: Some(endpoints.route(member)?) };
+                session::call(&mut link, Dialect::V03.send_method(), sign_op(&members[member], room, &route)).await?;
+            } else {
+                let form = if load.form == Form::Log { SessionForm::Log } else { SessionForm::Envelope };
+                session::call(&mut link, SUBSCRIBE, Subscribe { room, after: None, form: Some(form) }).await?;
+            }
+            if endpoints.is_none() || load.is_sender(member) {
+                generator.adopt(member, link, Deliveries(load.form));
+            }
+            Ok(())
+        };
+        progress.each("connecting", members.len(), connect).await.map(drop)
+    }
 }
 
 impl System for Hub {
@@ -157,24 +184,7 @@ impl System for Hub {
     }
 
     async fn connect(&self, generator: &Generator, progress: &Progress) -> Result<()> {
-        let Cast { load, members, .. } = &*generator.cast;
-        let endpoints = if load.form.is_pushed() { Some(Endpoints::listen(generator).await?) } else { None };
-        let connect = async |member: usize| {
-            let room = generator.cast.room_of(member);
-            let mut link = session::log_in(&self.address, &self.origin, &members[member]).await?;
-            if let Some(endpoints) = &endpoints {
-                let route = Op::Route { route: Some(endpoints.route(member)?) };
-                session::call(&mut link, Dialect::V03.send_method(), sign_op(&members[member], room, &route)).await?;
-            } else {
-                let form = if load.form == Form::Log { SessionForm::Log } else { SessionForm::Envelope };
-                session::call(&mut link, SUBSCRIBE, Subscribe { room, after: None, form: Some(form) }).await?;
-            }
-            if endpoints.is_none() || load.is_sender(member) {
-                generator.adopt(member, link, Deliveries(load.form));
-            }
-            Ok(())
-        };
-        progress.each("connecting", members.len(), connect).await.map(drop)
+        self.connect_at(|_| &self.address, generator, progress).await
     }
 
     fn verify(&self, cast: &Cast, reader: usize, evidence: &[Evidence]) -> Result<Vec<(Did, String)>> {

@@ -11,7 +11,7 @@ use crate::generator::{frames, marker};
 use crate::workload::Form;
 
 /// Connects to `address`, which is one way to the hub at `origin`.
-pub(super) async fn log_in(address: &str, origin: &str, member: &Identity) -> Result<Link> {
+pub(crate) async fn log_in(address: &str, origin: &str, member: &Identity) -> Result<Link> {
     let (mut link, greeting) = Link::open(&format!("{}/ws", address.replacen("http", "ws", 1))).await?;
     let challenge = serde_json::from_slice::<Frame>(&greeting).ok().and_then(|frame| frame.params);
     let Challenge { challenge } = serde_json::from_str(challenge.context("the server sent no challenge")?.get())?;
@@ -20,7 +20,7 @@ pub(super) async fn log_in(address: &str, origin: &str, member: &Identity) -> Re
 }
 
 /// Makes one call and waits for it to succeed.
-pub(super) async fn call(link: &mut Link, method: &str, params: impl Serialize) -> Result<()> {
+pub(crate) async fn call(link: &mut Link, method: &str, params: impl Serialize) -> Result<()> {
     link.send(&frames::text(rpc::request(0, method, params))).await?;
     loop {
         let message = link.receive().await?;

@@ -1,0 +1,67 @@
+//! What Postgres charges for the barest log: a key and a line. The client's CPU is left out.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use roomhub_protocol::message::MAX_TEXT_BYTES;
+use rustix::thread::CpuSet;
+use sqlx::{Connection as _, PgConnection};
+
+use super::TIME_EACH;
+use crate::process::postgres::Postgres;
+use crate::process::usage::family_cpu;
+use crate::report::Figures;
+use crate::scenario::microseconds_each;
+
+/// The entry of a post with 256 bytes of text.
+const LINE_BYTES: usize = 560;
+const BATCH: i64 = 256;
+
+pub(super) async fn measure(figures: &mut Figures, binaries: &Path, cores: Option<CpuSet>) -> Result<()> {
+    let postgres = Postgres::start(binaries, cores).await?;
+    let mut db = PgConnection::connect(&postgres.url).await?;
+    let table =
+        "CREATE TABLE log (seq BIGINT PRIMARY KEY, line BYTEA); ALTER TABLE log ALTER line SET STORAGE EXTERNAL";
+    sqlx::raw_sql(table).execute(&mut db).await?;
+
+    let mut last = 0;
+    for (key, label, rows, bytes) in [
+        ("row_us", "Postgres: a row in a batch of 256, µs", BATCH, LINE_BYTES),
+        ("commit_us", "Postgres: a commit of one row, µs", 1, LINE_BYTES),
+        ("row_large_us", "Postgres: a row of 64 KiB in a batch of 16, µs", 16, MAX_TEXT_BYTES),
+    ] {
+        let lines = vec![vec![b'a'; bytes]; rows as usize];
+        let insert = async || {
+            let keys: Vec<i64> = (last + 1..=last + rows).collect();
+            last += rows;
+            let query = sqlx::query("INSERT INTO log SELECT * FROM unnest($1, $2)").bind(keys).bind(&lines);
+            query.execute(&mut db).await.map(drop)
+        };
+        figures.add(key, label, time(&postgres, rows, insert).await?);
+    }
+    for (key, label, rows) in [
+        ("query_us", "Postgres: a query for one row, µs", 1),
+        ("row_read_us", "Postgres: a row read in 256, µs", BATCH),
+    ] {
+        let select = async || {
+            let query = sqlx::query("SELECT seq, line FROM log WHERE seq BETWEEN 1 AND $1").bind(rows);
+            query.fetch_all(&mut db).await.map(drop)
+        };
+        figures.add(key, label, time(&postgres, rows, select).await?);
+    }
+    Ok(())
+}
+
+async fn time(postgres: &Postgres, rows: i64, mut statement: impl AsyncFnMut() -> sqlx::Result<()>) -> Result<f64> {
+    // Postgres plans a prepared statement afresh for its first five uses.
+    for _ in 0..6 {
+        statement().await?;
+    }
+    let (start, before, mut done) = (Instant::now(), family_cpu(postgres.process.id())?, 0);
+    while done == 0 || start.elapsed() < TIME_EACH {
+        statement().await?;
+        done += rows as u64;
+    }
+    Ok(microseconds_each(family_cpu(postgres.process.id())?.saturating_sub(before), done))
+}
