@@ -111,6 +111,21 @@ pub(crate) struct Config {
     /// Subscriptions of one connection
     #[arg(long, env = "ROOMHUB_MAX_SUBSCRIPTIONS", default_value_t = 1024, value_name = "N", help_heading = "Limits")]
     pub max_subscriptions: usize,
+    /// Messages of the last 10 minutes that all rooms together remember, at about 130 bytes each
+    #[arg(
+        long,
+        env = "ROOMHUB_MAX_RECENT_MESSAGES",
+        default_value_t = 4_000_000,
+        value_name = "N",
+        help_heading = "Limits"
+    )]
+    max_recent_messages: usize,
+    /// Seconds between pings on a WebSocket; keep it under a proxy's idle timeout
+    #[arg(long, env = "ROOMHUB_PING_SECONDS", default_value_t = 25, value_name = "N", help_heading = "Limits", value_parser = value_parser!(u32).range(1..))]
+    pub ping_seconds: u32,
+    /// Seconds that a client may take nothing of what it is sent, or leave a WebSocket message unfinished
+    #[arg(long, env = "ROOMHUB_STALL_SECONDS", default_value_t = 90, value_name = "N", help_heading = "Limits", value_parser = value_parser!(u32).range(1..=86_400))]
+    pub stall_seconds: u32,
 
     // Hidden as flags, which every user of the machine can read. Checked where they are used, as clap would print them.
     #[arg(long, env = "ROOMHUB_ADMIN_TOKEN", hide = true)]
@@ -241,6 +256,7 @@ impl Config {
             loop_limit,
             max_members,
             max_requests,
+            max_recent_messages: self.max_recent_messages,
             missions,
         }
     }

@@ -22,6 +22,7 @@ pub(crate) const NO_LIMITS: Limits = Limits {
     loop_limit: 0,
     max_members: u32::MAX,
     max_requests: u32::MAX,
+    max_recent_messages: usize::MAX,
     missions: roomhub_protocol::work::mission::Limits::DEFAULT,
 };
 

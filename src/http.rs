@@ -54,6 +54,18 @@ impl Problem {
         self.builder().insert_header((ALLOW, methods)).json(&self)
     }
 
+    /// A whole response, for a connection that is closed without being served.
+    pub(crate) fn last_words(&self) -> String {
+        let (body, wait) = (roomhub_protocol::json::text(self), self.retry_after.unwrap_or_default().as_secs());
+        format!(
+            "HTTP/1.1 {} {}\r\nconnection: close\r\nretry-after: {wait}\r\naccess-control-allow-origin: *\r\n\
+             content-type: application/problem+json\r\ncontent-length: {}\r\n\r\n{body}",
+            self.status,
+            self.title,
+            body.len()
+        )
+    }
+
     fn builder(&self) -> HttpResponseBuilder {
         let mut response = response(self.status_code(), self.retry_after);
         response.content_type("application/problem+json");

@@ -17,11 +17,11 @@ use super::queue::{Queue, QueuedBytes};
 use super::run::Run;
 use super::{Presence, Served};
 
-use crate::store::{Change, Room, RoomKey, RoomWrite, Roster, Store, Tip};
+use crate::store::{Change, Room, RoomKey, RoomWrite, Roster, Store, TenantId, Tip};
 use crate::telemetry::{METRICS, Trace};
 
 /// A large room wakes this many readers, then lets other rooms have a turn.
-const WAKE_AT_ONCE: usize = 64;
+const WAKE_AT_ONCE: usize = 16;
 
 /// How many sampled entries a room remembers for its pushes.
 const TRACES_KEPT: usize = 256;
@@ -36,6 +36,7 @@ pub(crate) struct Feeds {
 
 pub(crate) struct Feed {
     pub identity: Arc<Identity>,
+    pub tenant: TenantId,
     pub(super) key: RoomKey,
     pub(super) store: Store,
     pub(super) queue: Mutex<Queue>,
@@ -68,8 +69,17 @@ impl Feeds {
             let queue = Queue::new((tip.seq, tip.hash), self.queued.clone()).into();
             let (store, audience) = (self.store.clone(), RwLock::default());
             let ((redactions, traces), last_seen) = (Default::default(), self.last_seen.clone());
-            let feed =
-                Arc::new(Feed { identity, key: room.key, store, queue, audience, redactions, last_seen, traces });
+            let feed = Arc::new(Feed {
+                identity,
+                tenant: room.tenant.clone(),
+                key: room.key,
+                store,
+                queue,
+                audience,
+                redactions,
+                last_seen,
+                traces,
+            });
             self.feeds.insert(room.did, Arc::downgrade(&feed));
             feed
         });

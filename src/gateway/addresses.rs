@@ -17,6 +17,11 @@ use crate::keyed::Keyed;
 use crate::network::network_of;
 use crate::pace::{Pace, Rate};
 
+/// How fast an address is told of its refusals. Each costs the hub a little, and a client may ignore them all.
+const REFUSAL_RATE: Rate = Rate { per_second: 1000, burst: 256 };
+/// No pause for that is longer than a second.
+const REFUSAL_DEBT: Rate = Rate { burst: REFUSAL_RATE.burst + REFUSAL_RATE.per_second, ..REFUSAL_RATE };
+
 /// Whose budget a request is held against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Client {
@@ -29,6 +34,10 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn claiming(self, member: Option<Did>) -> Self {
         Self { member, ..self }
+    }
+
+    pub(super) fn is_member(self) -> bool {
+        self.member.is_some()
     }
 
     /// A member who has logged in. Nobody else can spend this budget.
@@ -44,8 +53,10 @@ pub(super) enum Holding {
     PendingLogin,
     /// One that has, but that no room has yet taken for a member's. Identities are free, so a login proves nothing.
     Stranger,
-    /// The bytes of requests' bodies.
+    /// The bytes of requests' bodies, and of WebSocket messages that are still arriving.
     BodyBytes,
+    /// A connection that is not a WebSocket, of which the address may have `most`.
+    Http { most: usize },
 }
 
 pub(super) struct Addresses {
@@ -54,6 +65,7 @@ pub(super) struct Addresses {
     rate: Rate,
     max_pending_logins: usize,
     paces: DashMap<Client, Pace>,
+    refusals: DashMap<IpAddr, Pace>,
     holdings: Keyed<(IpAddr, Holding)>,
 }
 
@@ -66,6 +78,7 @@ impl Addresses {
             rate: Rate::per_second(if is_limited { config.address_rate } else { 0 }),
             max_pending_logins: config.max_pending_logins as usize,
             paces: DashMap::new(),
+            refusals: DashMap::new(),
             holdings: Keyed::default(),
         }
     }
@@ -99,6 +112,22 @@ impl Addresses {
         self.spend(client).ok();
     }
 
+    /// Counts a refusal, and gives how long the client's connection should now be left waiting, if at all.
+    pub(super) fn pause_after_refusal(&self, client: Client) -> Option<Duration> {
+        let (mut pace, now) =
+            (self.is_limited.then(|| self.refusals.entry(client.address).or_default())?, clock::now_ms());
+        let pause = pace.spend(REFUSAL_RATE, now).err();
+        *pace = pace.spend(REFUSAL_DEBT, now).unwrap_or(*pace);
+        pause
+    }
+
+    /// Takes one of the `most` HTTP connections that `peer` may have. A proxy may have any number.
+    pub(super) fn hold_connection(&self, peer: IpAddr, most: usize) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+        let is_proxy = self.trusted_proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical()));
+        let client = Client { address: network_of(peer), member: None };
+        (!is_proxy).then(|| self.hold(client, Holding::Http { most }, 1)).transpose()
+    }
+
     /// Takes `amount` of what the address may hold at once, until the result is dropped.
     pub(super) fn hold(&self, client: Client, what: Holding, amount: u32) -> Result<OwnedSemaphorePermit, Refusal> {
         let (most, detail) = match what {
@@ -109,6 +138,7 @@ impl Addresses {
                 (16 * self.max_pending_logins, "too many connections from your address are in no room")
             }
             Holding::BodyBytes => (32 << 20, "too many large requests from your address are under way"),
+            Holding::Http { most } => (most, "too many connections from your address are open"),
         };
         let share =
             self.holdings.get((client.address, what), if self.is_limited { most } else { Semaphore::MAX_PERMITS });
@@ -119,6 +149,7 @@ impl Addresses {
     pub(super) fn sweep(&self) {
         let now = clock::now_ms();
         self.paces.retain(|_, pace| !pace.is_rested(now));
+        self.refusals.retain(|_, pace| !pace.is_rested(now));
         self.holdings.sweep();
     }
 }

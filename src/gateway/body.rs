@@ -13,17 +13,28 @@ use super::Gateway;
 use super::addresses::{Client, Holding};
 use crate::http::{self, Problem};
 
-/// What the bodies of all requests that are being read or answered may hold.
+/// What all bodies and WebSocket messages that are being read or answered may hold.
 pub(super) const HUB_BODY_BYTES: usize = 512 << 20;
 /// Up to this size a body costs no more than its connection does, and is not counted.
-const SMALL_BYTES: usize = 8 << 10;
+pub(super) const SMALL_BYTES: usize = 8 << 10;
+
+/// Some bytes of what an address, and the hub, may hold.
+pub(super) type Share = [OwnedSemaphorePermit; 2];
 
 pub(super) struct Body {
     pub bytes: Bytes,
-    _shares: Vec<OwnedSemaphorePermit>,
+    _share: Option<Share>,
 }
 
 impl Gateway {
+    pub(super) fn share(&self, client: Client, bytes: usize) -> Result<Share, Refusal> {
+        let full = |_| {
+            Refusal::new(Reason::Overloaded, "the hub is reading all that it can hold").retry_in(Duration::from_secs(1))
+        };
+        let of_address = self.addresses.hold(client, Holding::BodyBytes, bytes as u32)?;
+        Ok([of_address, self.body_bytes.clone().try_acquire_many_owned(bytes as u32).map_err(full)?])
+    }
+
     pub(super) async fn body(
         &self,
         client: Client,
@@ -32,17 +43,9 @@ impl Gateway {
     ) -> Result<Body, Problem> {
         let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
         let expected = announced.unwrap_or(usize::MAX).min(MAX_BODY_BYTES);
-        let mut shares = Vec::new();
-        if expected > SMALL_BYTES {
-            let full = |_| {
-                Refusal::new(Reason::Overloaded, "the hub is reading all that it can hold")
-                    .retry_in(Duration::from_secs(1))
-            };
-            shares.push(self.addresses.hold(client, Holding::BodyBytes, expected as u32)?);
-            shares.push(self.body_bytes.clone().try_acquire_many_owned(expected as u32).map_err(full)?);
-        }
+        let mut share = (expected > SMALL_BYTES).then(|| self.share(client, expected)).transpose()?;
         let bytes = http::body(payload).await.inspect_err(|_| self.addresses.charge(client))?;
-        shares.iter_mut().for_each(|share| drop(share.split(expected.saturating_sub(bytes.len()))));
-        Ok(Body { bytes, _shares: shares })
+        share.iter_mut().flatten().for_each(|permit| drop(permit.split(expected.saturating_sub(bytes.len()))));
+        Ok(Body { bytes, _share: share })
     }
 }

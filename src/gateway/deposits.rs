@@ -58,6 +58,7 @@ async fn take(
     *payer = gateway.payer(*payer, deposit.to, Some(deposit.from));
     gateway.addresses.check(*payer)?;
     let room = gateway.supervisor.identity(deposit.to).await?.ok_or_else(no_such_room)?;
+    let turn = gateway.lane(*payer, deposit.to).turn().await?;
     let unsealable = |error: SealError| malformed(format!("{error}; seal it to the `enc_pub` in the room's card"));
     let agree = || room.pair_key(deposit.from_enc).map(Arc::new);
     let key = gateway.pair_keys.0.get_or_insert_with(&(deposit.to, deposit.from_enc), agree).map_err(unsealable)?;
@@ -71,7 +72,7 @@ async fn take(
     if message.incoming.claimed_sender() != Some(deposit.from) {
         return Err(Refusal::new(Reason::BadSignature, "the sealed message's `from` must be the deposit's"));
     }
-    let (_, outcome) = gateway.admit(*payer, deposit.to, &message, None, trace).await?;
+    let (_, outcome) = gateway.admit(*payer, turn, deposit.to, &message, None, trace).await?;
     outcome.await.map(drop)
 }
 

@@ -1,7 +1,9 @@
 //! Takes a JSON-RPC request to its room. Every way in comes through here, so the wire's checks exist once.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::FutureExt as _;
 use roomhub_protocol::json::{self, Object};
 use roomhub_protocol::keys::keystate::KeyState;
 use roomhub_protocol::message::meta::Meta;
@@ -10,7 +12,7 @@ use roomhub_protocol::message::{Envelope, Incoming, Limits};
 use roomhub_protocol::room::entry::{Draft, Post};
 use roomhub_protocol::room::group;
 use roomhub_protocol::room::mls::Sealed;
-use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind};
+use roomhub_protocol::room::op::{InvalidOp, Join, Op, OpKind, Read};
 use roomhub_protocol::work::deal::Deal;
 use roomhub_protocol::work::flow::NewTurn;
 use roomhub_protocol::{Did, Reason, Refusal};
@@ -20,6 +22,7 @@ use tokio::sync::Semaphore;
 
 use super::Gateway;
 use super::addresses::Client;
+use super::lanes::{Lane, Turn};
 use crate::clock;
 use crate::room::{Action, NewPost, Sender};
 use crate::store::Receipt;
@@ -67,6 +70,12 @@ impl Gateway {
         self.supervisor.feeds.get(room).is_some_and(|feed| feed.has_member(did))
     }
 
+    /// Where a message to `room` waits for its turn.
+    pub(super) fn lane(&self, payer: Client, room: Did) -> Arc<Lane> {
+        let feed = self.supervisor.feeds.get(room).filter(|_| payer.is_member());
+        self.lanes.of(feed.as_ref().map(|feed| &feed.tenant))
+    }
+
     /// Checks that `sig` speaks for `root`. A DID's first key record stays for ever, so `payer` pays for it.
     pub(super) async fn verify(
         &self,
@@ -85,6 +94,7 @@ impl Gateway {
     pub(super) async fn admit<'m>(
         &self,
         payer: Client,
+        turn: Turn,
         room: Did,
         message: &'m Message<'_>,
         gate: Option<Arc<Semaphore>>,
@@ -110,7 +120,18 @@ impl Gateway {
         };
         let context_id = envelope.context_id.map(String::from);
         let sender = Sender { did: envelope.from, receipt: Receipt::of(&envelope), context_id };
-        Ok((envelope, self.supervisor.ask(room, Asker::Member(sender, gate), action, trace)?))
+        // A read may wait a minute for an entry, and is no load meanwhile.
+        let is_long =
+            matches!(&action, Action::Op { op, .. } if matches!(**op, Op::Read(Read { wait: Some(1..), .. })));
+        let turn = (!is_long).then_some(turn);
+        let outcome = self.supervisor.ask(room, Asker::Member(sender, gate), action, trace)?;
+        Ok((envelope, outcome.inspect(move |_| drop(turn))))
+    }
+
+    /// How long to leave a connection waiting after `refusal`. What is the hub's own fault costs it nothing.
+    pub(super) fn pause_after(&self, client: Client, refusal: &Refusal) -> Option<Duration> {
+        let is_ours = matches!(refusal.reason, Reason::Overloaded | Reason::Unavailable);
+        (!is_ours).then(|| self.addresses.pause_after_refusal(client))?
     }
 
     /// Counts and remembers a refusal, and holds it against `payer` unless it only tells them to wait.

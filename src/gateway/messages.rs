@@ -66,6 +66,9 @@ async fn answer(
             false => refusal,
         }
     });
+    if let Some(pause) = verdict.as_ref().err().and_then(|refusal| gateway.pause_after(client, refusal)) {
+        tokio::time::sleep(pause).await;
+    }
     Ok(http::json(rpc::response(call.id, call.dialect(), verdict)))
 }
 
@@ -77,6 +80,7 @@ async fn signed_reply(
     dialect: Dialect,
     trace: &Trace,
 ) -> Result<Box<RawValue>, Refusal> {
-    let (envelope, outcome) = gateway.admit(payer, room.did(), message, None, trace).await?;
+    let turn = gateway.lane(payer, room.did()).turn().await?;
+    let (envelope, outcome) = gateway.admit(payer, turn, room.did(), message, None, trace).await?;
     Ok(reply::sign(room, &envelope, &message.incoming.sig, outcome.await?.get(), dialect, clock::now_seconds()))
 }

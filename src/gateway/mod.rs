@@ -6,10 +6,12 @@
 mod addresses;
 mod body;
 mod cards;
+mod chunked;
 mod deposits;
 mod forwarded;
 mod intake;
 mod keys;
+mod lanes;
 mod listener;
 mod messages;
 mod pages;
@@ -25,6 +27,7 @@ use tokio_util::task::TaskTracker;
 
 use self::addresses::Addresses;
 use self::keys::Keys;
+use self::lanes::Lanes;
 use crate::config::Config;
 use crate::supervisor::Supervisor;
 
@@ -32,31 +35,45 @@ pub(crate) struct Gateway {
     supervisor: Arc<Supervisor>,
     addresses: Addresses,
     keys: Keys,
+    lanes: Lanes,
     body_bytes: Arc<Semaphore>,
     signed_cards: cards::SignedCards,
     pair_keys: deposits::PairKeys,
     /// With no public URL configured, logins may name any loopback host with this port.
     loopback_port: Option<u16>,
     login_timeout: Duration,
+    ping_every: Duration,
+    /// How long a peer may leave what it is sent untaken, or a WebSocket message unfinished.
+    stall_patience: Duration,
+    /// The descriptors that the store and the threads need.
+    own_files: usize,
     max_subscriptions: usize,
     closing: CancellationToken,
     /// WebSocket connections, and HTTP requests that are being answered.
     busy: TaskTracker,
+    /// Members' sockets that are open.
+    sockets: TaskTracker,
 }
 
 impl Gateway {
     pub(crate) fn new(supervisor: Arc<Supervisor>, config: &Config, port: u16) -> Arc<Self> {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         Arc::new(Self {
             addresses: Addresses::new(config),
             keys: Keys::new(supervisor.services.store.clone()),
+            lanes: Lanes::new(threads),
             body_bytes: Arc::new(Semaphore::new(body::HUB_BODY_BYTES)),
             signed_cards: cards::SignedCards::default(),
             pair_keys: deposits::PairKeys::default(),
             loopback_port: config.public_url.is_none().then_some(port),
             login_timeout: Duration::from_secs(config.login_timeout_seconds.into()),
+            ping_every: Duration::from_secs(config.ping_seconds.into()),
+            stall_patience: Duration::from_secs(config.stall_seconds.into()),
+            own_files: 64 + 3 * config.database_pool as usize + 4 * threads,
             max_subscriptions: config.max_subscriptions,
             closing: CancellationToken::new(),
             busy: TaskTracker::new(),
+            sockets: TaskTracker::new(),
             supervisor,
         })
     }
@@ -72,5 +89,6 @@ impl Gateway {
     pub(crate) fn sweep(&self) {
         self.addresses.sweep();
         self.keys.sweep();
+        self.lanes.sweep();
     }
 }

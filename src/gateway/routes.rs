@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use actix_web::body::MessageBody;
-use actix_web::dev::{Service as _, ServiceFactory, ServiceRequest, ServiceResponse};
+use actix_web::dev::{RequestHead, Service as _, ServiceFactory, ServiceRequest, ServiceResponse};
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::middleware::{DefaultHeaders, NormalizePath};
 use actix_web::{
     App, FromRequest, Handler, HttpRequest, HttpResponse, Resource, Responder, ResponseError as _, guard, web,
 };
-use futures_util::FutureExt as _;
+
 use roomhub_protocol::Did;
 use roomhub_protocol::room::card::{CARD_PATH, OLDER_CARD_PATH, SIGNED_CARD_PATH};
 
-use super::{Gateway, cards, deposits, messages, pages};
+use super::{Gateway, cards, chunked, deposits, messages, pages};
 use crate::http::{self, Problem};
 use crate::store::no_such_room;
 
@@ -30,7 +30,7 @@ pub(super) fn app(
         InitError = (),
     >,
 > {
-    let busy = gateway.busy.clone();
+    let shared = gateway.clone();
     // Any origin may ask, because authority is a signature in the body and never a cookie.
     let headers = DefaultHeaders::new()
         .add((header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"))
@@ -40,9 +40,17 @@ pub(super) fn app(
         .app_data(http::query_errors())
         .wrap(headers)
         .wrap(NormalizePath::trim())
-        .wrap_fn(move |request, service| {
-            let token = busy.token();
-            service.call(request).inspect(|_| drop(token))
+        .wrap_fn(move |mut request, service| {
+            chunked::hold_body(&mut request);
+            let (gateway, token) = (shared.clone(), shared.busy.token());
+            let response = service.call(request);
+            async move {
+                let (_token, response) = (token, response.await?);
+                if response.status().is_client_error() {
+                    gateway.pause_after_rejecting(response.request().head()).await;
+                }
+                Ok(response)
+            }
         })
         .service(readable("/rooms/{room}", "GET, HEAD, POST, OPTIONS", cards::room).post(messages::post))
         .service(readable(&format!("/rooms/{{room}}{CARD_PATH}"), READ, cards::card))
@@ -60,6 +68,14 @@ pub(super) fn app(
             }),
         )
         .default_service(web::to(async || nothing_here().error_response()))
+}
+
+impl Gateway {
+    pub(super) async fn pause_after_rejecting(&self, request: &RequestHead) {
+        if let Some(pause) = self.addresses.pause_after_refusal(self.addresses.client(request)) {
+            tokio::time::sleep(pause).await;
+        }
+    }
 }
 
 pub(super) fn nothing_here() -> Problem {

@@ -20,6 +20,8 @@ pub(crate) struct Limits {
     pub loop_limit: u32,
     pub max_members: u32,
     pub max_requests: u32,
+    /// In all rooms together.
+    pub max_recent_messages: usize,
     pub missions: mission::Limits,
 }
 
@@ -36,6 +38,7 @@ impl Limits {
             loop_limit: rate(room.loop_limit, self.loop_limit),
             max_members: room.max_members.unwrap_or(self.max_members),
             max_requests: room.max_requests.unwrap_or(self.max_requests),
+            max_recent_messages: self.max_recent_messages,
             missions: self.missions,
         }
     }

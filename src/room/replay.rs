@@ -1,12 +1,20 @@
 //! A room's memory of the messages that it accepted in the last ten minutes.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
+use roomhub_protocol::message::REPLAY_WINDOW_SECONDS;
 use roomhub_protocol::{Reason, Refusal};
 
 use crate::store::{Accepted, Outcome, Receipt};
 
 const MAX_OUTCOME_BYTES: usize = 64 << 20;
+/// A room that remembers less than this part of the hub's limit is never refused, so busy rooms cannot stop quiet ones.
+const ASSURED_PART: usize = 4000;
+
+/// How many messages all rooms remember.
+static REMEMBERED: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Debug, Default)]
 pub(super) struct Replay {
@@ -31,7 +39,18 @@ impl Replay {
         })
     }
 
+    /// Refuses one more message if the hub remembers `most` already. Forgetting one early would let it be replayed.
+    pub(super) fn check_room(&self, most: usize, now: u64) -> Result<(), Refusal> {
+        let is_full = self.accepted.len() > most / ASSURED_PART && REMEMBERED.load(Ordering::Relaxed) >= most;
+        let Some(oldest) = self.accepted.front().filter(|_| is_full) else { return Ok(()) };
+        let wait = (oldest.at + REPLAY_WINDOW_SECONDS * 1000).saturating_sub(now).clamp(1000, 10_000);
+        let detail = "the hub remembers all the recent messages that it can; wait, or ask its operator to raise \
+                      --max-recent-messages";
+        Err(Refusal::new(Reason::Overloaded, detail).retry_in(Duration::from_millis(wait)))
+    }
+
     pub(super) fn remember(&mut self, accepted: Accepted) {
+        REMEMBERED.fetch_add(1, Ordering::Relaxed);
         self.places.insert(accepted.receipt.id, self.forgotten + self.accepted.len());
         self.outcome_bytes += outcome_bytes(&accepted);
         self.accepted.push_back(accepted);
@@ -44,6 +63,11 @@ impl Replay {
             }
             self.forgotten += 1;
             self.outcome_bytes -= outcome_bytes(&old);
+            REMEMBERED.fetch_sub(1, Ordering::Relaxed);
+        }
+        if self.accepted.capacity() > 4 * self.accepted.len().max(256) {
+            self.accepted.shrink_to_fit();
+            self.places.shrink_to_fit();
         }
     }
 
@@ -55,6 +79,12 @@ impl Replay {
     /// The pure reads, which the store knows nothing of.
     pub(super) fn reads(&self) -> Vec<Accepted> {
         self.accepted.iter().filter(|accepted| accepted.outcome.is_none()).cloned().collect()
+    }
+}
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        REMEMBERED.fetch_sub(self.accepted.len(), Ordering::Relaxed);
     }
 }
 

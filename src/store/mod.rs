@@ -17,6 +17,7 @@ mod memory;
 mod missions;
 mod mls;
 mod open;
+mod pooler;
 mod receipts;
 mod records;
 mod rooms;

@@ -116,10 +116,11 @@ pub(super) async fn connect_postgres(url: &str) -> anyhow::Result<(PgConnectOpti
     // PgBouncer refuses `extra_float_digits`, and no column holds a float.
     let options = options.extra_float_digits(None).disable_statement_logging();
     let connected = tokio::time::timeout(PATIENCE, options.connect()).await;
-    let db = connected.map_err(|_| "no answer".to_owned()).and_then(|db| db.map_err(|error| error.to_string())).map_err(|error| {
+    let mut db = connected.map_err(|_| "no answer".to_owned()).and_then(|db| db.map_err(|error| error.to_string())).map_err(|error| {
         let (host, port) = (options.get_host(), options.get_port());
         anyhow!("cannot connect to the Postgres database at {host}:{port} ({error}); check that it runs, and --database-url")
     })?;
+    super::pooler::check(&options, &mut db).await?;
     Ok((options, db))
 }
 

@@ -1,6 +1,6 @@
 //! Sends a signed message to a room until it has an outcome, and verifies the room's reply.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
@@ -71,13 +71,17 @@ impl Room {
 
     /// For what changes nothing. A room keeps no outcome to repeat for these, so each attempt is a new message.
     pub(crate) async fn ask(&self, op: &Op) -> Result<String, Error> {
-        let wait = match op {
-            Op::Read(Read { wait: Some(seconds), .. }) => Duration::from_secs((*seconds).into()),
-            _ => Duration::ZERO,
-        };
-        retry::persist(self.client.timing, || async {
-            let message_id = new_message_id();
-            self.attempt(&message_id, &op.to_text(&message_id), &Meta::default(), wait).await
+        let read = if let Op::Read(read @ Read { wait: Some(_), .. }) = op { Some(*read) } else { None };
+        let whole_wait = read.and_then(|read| read.wait).unwrap_or(0);
+        // A proxy may cut a wait short, any number of times. The next attempt then waits for what is left of it.
+        let (start, mut timing) = (Instant::now(), self.client.timing);
+        timing.retry_for = timing.retry_for.saturating_add(Duration::from_secs(whole_wait.into()));
+        retry::persist(timing, || async {
+            let wait = u64::from(whole_wait).saturating_sub(start.elapsed().as_secs());
+            let (rest, message_id) =
+                (read.map(|read| Op::Read(Read { wait: Some(wait as u32), ..read })), new_message_id());
+            let text = rest.as_ref().unwrap_or(op).to_text(&message_id);
+            self.attempt(&message_id, &text, &Meta::default(), Duration::from_secs(wait)).await
         })
         .await
     }

@@ -20,6 +20,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::rare::Rare;
 use super::session::{Handled, Session};
 use super::socket::{Ending, Received, Socket};
+use super::unfinished::Unfinished;
+use super::waiting::WaitingCalls;
 use crate::gateway::Gateway;
 use crate::gateway::addresses::Client;
 use crate::telemetry::METRICS;
@@ -28,15 +30,16 @@ use crate::telemetry::METRICS;
 const DELIVERY_BACKLOG_BYTES: usize = 64 << 10;
 /// Calls are read and answered until this much is. It leaves room above a full page, so deliveries cannot starve them.
 const CALL_BACKLOG_BYTES: usize = 512 << 10;
+/// The same for a connection that no room has taken for a member's, and that has only short answers to get.
+const STRANGER_BACKLOG_BYTES: usize = 16 << 10;
 const CALLS_IN_FLIGHT: usize = 256;
 /// After this many calls, other connections get a turn.
 const CALLS_AT_ONCE: usize = 64;
 const REFUSALS_BEFORE_LOGIN: u8 = 10;
-/// Keeps proxies from closing a quiet connection, and lets TCP find a peer that has vanished. No pong is demanded: a
-/// reader may stop reading for as long as it likes.
-const PING_EVERY: Duration = Duration::from_secs(25);
 
 enum Signal {
+    /// Keeps proxies from closing a quiet connection, and lets TCP find a peer that has vanished. No pong is demanded, as
+    /// a reader may be far behind.
     Ping,
     LoginIsDue,
     Close(Close),
@@ -49,6 +52,9 @@ pub(super) struct Connection {
     anonymous: Option<u8>,
     /// The call that is on its way to its room.
     handling: Option<LocalBoxFuture<'static, Handled>>,
+    handling_bytes: usize,
+    waiting: WaitingCalls,
+    unfinished: Unfinished,
     answers: FuturesUnordered<LocalBoxFuture<'static, Bytes>>,
     signals: Rare<Signal>,
     is_restarting: bool,
@@ -63,13 +69,24 @@ impl Connection {
     ) -> Self {
         let signals = Rare::from_iter([
             after(gateway.login_timeout, Signal::LoginIsDue),
-            after(PING_EVERY, Signal::Ping),
+            after(gateway.ping_every, Signal::Ping),
             gateway.closing.clone().cancelled_owned().map(|()| Signal::Close(Close::Restarting)).boxed_local(),
         ]);
         let session = Session::new(gateway, client, pending);
         socket.queue(session.greeting());
-        let (handling, answers, is_restarting) = Default::default();
-        Self { socket, session, anonymous: Some(0), handling, answers, signals, is_restarting }
+        let (handling, handling_bytes, waiting, unfinished, answers, is_restarting) = Default::default();
+        Self {
+            socket,
+            session,
+            anonymous: Some(0),
+            handling,
+            handling_bytes,
+            waiting,
+            unfinished,
+            answers,
+            signals,
+            is_restarting,
+        }
     }
 
     pub(super) async fn run(mut self) {
@@ -90,6 +107,8 @@ impl Connection {
     fn step(&mut self, context: &mut Context) -> Result<(), Ending> {
         self.take_signals(context)?;
         let calls_are_left = self.take_calls(context)?;
+        let waits_for_client = !calls_are_left && self.handling.is_none();
+        self.unfinished.hold(&self.session, self.socket.unread_bytes() + self.handling_bytes, waits_for_client)?;
         let answers_are_left =
             !self.answers.is_empty() && gather(&mut self.answers, &mut self.socket, CALL_BACKLOG_BYTES, context);
         let deliveries_are_left =
@@ -109,10 +128,14 @@ impl Connection {
         while let Poll::Ready(Some(signal)) = self.signals.poll_next_unpin(context) {
             match signal {
                 Signal::Ping => {
+                    let is_reading = self.handling.is_none() && self.can_take_call();
+                    if is_reading && self.unfinished.is_older_than(self.session.gateway.stall_patience) {
+                        return Err(Ending::ByHub(Close::TryLater));
+                    }
                     if self.socket.backlog() == 0 {
                         self.socket.queue_control(Message::Ping(Bytes::new()));
                     }
-                    self.signals.push(after(PING_EVERY, Signal::Ping));
+                    self.signals.push(after(self.session.gateway.ping_every, Signal::Ping));
                 }
                 Signal::LoginIsDue if self.anonymous.is_some() => return Err(Ending::ByHub(Close::Unauthenticated)),
                 Signal::LoginIsDue => {}
@@ -127,7 +150,8 @@ impl Connection {
         // A replaced subscription lingers until it is polled, so a client that does not read could pile them up.
         let has_room = self.answers.len() < CALLS_IN_FLIGHT
             && self.session.subscriptions.borrow().len() <= self.session.gateway.max_subscriptions;
-        has_room && self.socket.backlog() < CALL_BACKLOG_BYTES && !self.is_restarting
+        let backlog = if self.session.is_proven() { CALL_BACKLOG_BYTES } else { STRANGER_BACKLOG_BYTES };
+        has_room && self.socket.backlog() < backlog && !self.is_restarting
     }
 
     /// Gives whether it stopped with calls possibly unread.
@@ -137,8 +161,10 @@ impl Connection {
                 if !self.can_take_call() {
                     break;
                 }
-                match self.socket.poll_receive(context)? {
+                match self.waiting.poll_next(&mut self.socket, context)? {
                     Poll::Ready(Received::Text(text)) => {
+                        self.unfinished.finish();
+                        self.handling_bytes = text.len();
                         self.handling = Some(self.session.clone().handle(text).boxed_local())
                     }
                     Poll::Ready(Received::Nothing) => {}
@@ -147,8 +173,12 @@ impl Connection {
             }
             // Polled whatever the backlog, since it may hold a database connection.
             if let Some(handling) = &mut self.handling {
-                let Poll::Ready(handled) = handling.poll_unpin(context) else { return Ok(false) };
-                self.handling = None;
+                let handled = handling.poll_unpin(context);
+                if self.session.joined_line.take() {
+                    self.waiting.read_on(&mut self.socket, self.session.gateway.lanes.waiting(), context);
+                }
+                let Poll::Ready(handled) = handled else { return Ok(false) };
+                (self.handling, self.handling_bytes) = (None, 0);
                 self.follow_up(handled, context)?;
             }
         }

@@ -33,6 +33,10 @@ impl Inbound {
         self.codec = std::mem::take(&mut self.codec).max_size(max_message_bytes);
     }
 
+    pub(super) fn fragment_bytes(&self) -> usize {
+        self.fragments.len()
+    }
+
     /// Takes the next frame out of `bytes`, if all of it is there. An error ends the connection.
     pub(super) fn next(&mut self, bytes: &mut BytesMut) -> Result<Option<Event>, Close> {
         match self.codec.decode(bytes) {

@@ -9,6 +9,8 @@ mod rare;
 mod session;
 mod socket;
 mod subscriptions;
+mod unfinished;
+mod waiting;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -50,6 +52,7 @@ pub(super) async fn upgrade(
     let (response, pending) = match accepted {
         Ok(accepted) => accepted,
         Err(problem) => {
+            gateway.pause_after_rejecting(request.head()).await;
             let mut refusal = Response::from(HttpResponse::drop_body(problem.error_response()));
             refusal.head_mut().set_connection_type(ConnectionType::Close);
             // A client of another version must be told which one there is.
@@ -61,7 +64,7 @@ pub(super) async fn upgrade(
     if framed.send(h1::Message::Item((response, BodySize::None))).await.is_ok() {
         let parts = framed.into_parts();
         let connection = Connection::new(gateway.clone(), Socket::new(parts.io, &parts.read_buf), client, pending);
-        actix::spawn(gateway.busy.track_future(connection.run()));
+        actix::spawn(gateway.busy.track_future(gateway.sockets.track_future(connection.run())));
     }
     Ok(())
 }

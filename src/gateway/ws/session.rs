@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep_until};
 use url::{Host, Url};
 
 use super::subscriptions::Subscriptions;
@@ -24,11 +25,14 @@ use crate::delivery::{subscription, text_frame};
 use crate::gateway::Gateway;
 use crate::gateway::addresses::{Client, Holding};
 use crate::gateway::intake::{Message, subject_of};
+use crate::gateway::lanes::{Lane, Turn};
 use crate::store::{Receipt, no_such_room};
 use crate::telemetry::{Span, Subject};
 
 /// How many of a connection's readers may take a page from the store at once.
 const CATCH_UPS_AT_ONCE: usize = 2;
+/// How many more turns a connection that has waited for one may take. Posts that reach a room together share a page.
+const TURNS_IN_A_ROW: u8 = 7;
 
 pub(super) struct Session {
     pub gateway: Arc<Gateway>,
@@ -36,9 +40,14 @@ pub(super) struct Session {
     challenge: String,
     did: Cell<Option<Did>>,
     /// The connection's share of what its address may hold, until a room takes it for a member's.
-    unproven: Cell<Option<OwnedSemaphorePermit>>,
+    unproven: RefCell<Option<OwnedSemaphorePermit>>,
     pub subscriptions: RefCell<Subscriptions>,
     gate: Arc<Semaphore>,
+    turns_in_a_row: Cell<u8>,
+    /// Set when a call has begun to wait for its turn.
+    pub joined_line: Cell<bool>,
+    /// After refusals, the next call waits until then.
+    paused_until: Cell<Option<Instant>>,
 }
 
 /// What a call leaves for the connection to do. Each has the frame that answers it, now or later.
@@ -60,7 +69,7 @@ fn response(id: Option<&RawValue>, dialect: Dialect, verdict: Result<impl Serial
 
 impl Session {
     pub(super) fn new(gateway: Arc<Gateway>, client: Client, pending: OwnedSemaphorePermit) -> Rc<Self> {
-        let (did, subscriptions) = Default::default();
+        let (did, subscriptions, turns_in_a_row, joined_line, paused_until) = Default::default();
         let gate = Arc::new(Semaphore::new(CATCH_UPS_AT_ONCE));
         Rc::new(Self {
             gateway,
@@ -70,6 +79,9 @@ impl Session {
             unproven: Some(pending).into(),
             subscriptions,
             gate,
+            turns_in_a_row,
+            joined_line,
+            paused_until,
         })
     }
 
@@ -79,6 +91,9 @@ impl Session {
 
     /// The connection finishes one of these before it starts the next, which is what keeps its calls in order.
     pub(super) async fn handle(self: Rc<Self>, text: Bytes) -> Handled {
+        if let Some(end) = self.paused_until.take() {
+            Box::pin(sleep_until(end)).await;
+        }
         let call = match Request::parse(&text) {
             Ok(call) => call,
             Err(error) => {
@@ -102,6 +117,9 @@ impl Session {
     fn refuse(&self, id: Option<&RawValue>, dialect: Dialect, subject: Option<Subject>, refusal: Refusal) -> Bytes {
         let payer = subject.map_or(self.client, |subject| self.payer(subject.room));
         self.gateway.note_refusal(payer, subject, &refusal);
+        if let Some(pause) = self.gateway.pause_after(self.client, &refusal) {
+            self.paused_until.set(Some(Instant::now() + pause));
+        }
         response(id, dialect, Err::<(), _>(refusal))
     }
 
@@ -117,7 +135,7 @@ impl Session {
             self.gateway.verify(self.client, login.did, offered.as_deref(), signed.as_bytes(), &login.sig).await?;
         let expired = || Refusal::new(Reason::BadSignature, "the signing key's `keystate` has run out; renew it");
         let key = delegation.map(|state| state.delegate(clock::now_seconds()).ok_or_else(expired)).transpose()?;
-        self.unproven.set(Some(self.gateway.addresses.hold(self.client, Holding::Stranger, 1)?));
+        self.unproven.replace(Some(self.gateway.addresses.hold(self.client, Holding::Stranger, 1)?));
         self.did.set(Some(login.did));
         Ok(Handled::LoggedIn(answer(call.id, json!({})), key.map(|key| Box::new((login.did, key)))))
     }
@@ -155,6 +173,21 @@ impl Session {
         self.did.get().filter(|did| self.gateway.is_member(room, *did)).map_or(self.client, Client::proven)
     }
 
+    /// Whether a room has taken this connection for a member's.
+    pub(super) fn is_proven(&self) -> bool {
+        self.unproven.borrow().is_none()
+    }
+
+    async fn turn(&self, lane: Arc<Lane>) -> Result<Turn, Refusal> {
+        let in_a_row = self.turns_in_a_row.get();
+        self.turns_in_a_row.set(in_a_row.saturating_sub(1));
+        if let Some(turn) = if in_a_row > 0 { lane.take() } else { lane.try_turn() } {
+            return Ok(turn);
+        }
+        self.joined_line.set(true);
+        Box::pin(lane.wait()).await.inspect(|_| self.turns_in_a_row.set(TURNS_IN_A_ROW))
+    }
+
     fn check_room_for(&self, room: Did) -> Result<(), Refusal> {
         let most = self.gateway.max_subscriptions;
         if !self.subscriptions.borrow_mut().has_place_for(room, most) {
@@ -179,8 +212,9 @@ impl Session {
         let payer = self.payer(room);
         self.gateway.addresses.check(payer)?;
         let mut span = Span::request("message", None);
+        let turn = self.turn(self.gateway.lane(payer, room)).await?;
         let (subject, outcome) =
-            match self.gateway.admit(payer, room, &message, Some(self.gate.clone()), &span.trace()).await {
+            match self.gateway.admit(payer, turn, room, &message, Some(self.gate.clone()), &span.trace()).await {
                 Ok((sent, outcome)) => {
                     (Subject { room, id: Receipt::id_of(sent.message_id), from: Some(did) }, outcome)
                 }

@@ -15,6 +15,7 @@ use tokio::io::{AsyncWrite as _, AsyncWriteExt as _};
 use tokio::net::TcpStream;
 
 use super::inbound::{Event, Inbound};
+use crate::gateway::body::SMALL_BYTES;
 
 const READ_BYTES: usize = 32 << 10;
 /// The largest message before a login, which itself is far smaller.
@@ -68,13 +69,18 @@ impl Socket {
                 Poll::Ready(Ok(1..)) => {}
                 Poll::Ready(_) => return Poll::Ready(Err(Ending::Lost)),
                 Poll::Pending => {
-                    if self.inbound.is_empty() {
-                        self.inbound = BytesMut::new();
+                    if self.inbound.len() <= SMALL_BYTES {
+                        self.inbound = BytesMut::from(&self.inbound[..]);
                     }
                     return Poll::Pending;
                 }
             }
         }
+    }
+
+    /// What has arrived and is not yet part of a whole message that was handed on.
+    pub(super) fn unread_bytes(&self) -> usize {
+        self.inbound.len() + self.messages.fragment_bytes()
     }
 
     fn poll_read(&mut self, context: &mut Context) -> Poll<io::Result<usize>> {

@@ -93,7 +93,9 @@ impl State {
             Command::Subscribe { did, after } => {
                 let member = self.roster.get(did).ok_or_else(rights::not_a_member)?;
                 rights::check_not_suspended(self)?;
-                reading::seat(self, member, after).map(Answer::Seat)
+                let seat = reading::seat(self, member, after)?;
+                self.charge(Some((did, Charges { op: true, ..Charges::default() })), Holdings::default(), now)?;
+                Ok(Answer::Seat(seat))
             }
             Command::Due(_) => Ok(Decision::done().answer),
             Command::Tick { oldest } => {
@@ -108,6 +110,7 @@ impl State {
         self.replay.check(receipt, now)?;
         let ask = Ask { state: self, asker: rights::identify(self, did, &action)?, context_id, now };
         rights::check(&ask, &action)?;
+        self.replay.check_room(self.hub_limits.max_recent_messages, now)?;
 
         let (answer, outcome) = if let Action::Post(post) = action {
             let posts::Plan { draft, effects, loop_count, charges } = posts::plan(&ask, did, post)?;

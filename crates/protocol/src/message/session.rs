@@ -34,6 +34,8 @@ pub enum Close {
     TooLarge = 1009,
     /// The hub is stopping: reconnect and resume from the cursor.
     Restarting = 1012,
+    /// A message came too slowly, or the hub could not hold it: reconnect after a pause, and resume from the cursor.
+    TryLater = 1013,
 }
 
 /// What a login must sign, different for each connection.
