@@ -9,6 +9,7 @@ mod process;
 mod progress;
 mod report;
 mod scenario;
+mod strain;
 mod system;
 mod workload;
 

@@ -273,3 +273,33 @@ fn compare_measures_every_target_and_draws_both_systems() {
     // Each system has a p50 and a p99 at its lowest rate at least.
     assert!(fs::read_to_string(plot).unwrap().matches("<circle").count() >= 4);
 }
+
+/// The report of a trial whose timed requirements may fail, as they mean nothing in a debug build. What is not timed ends
+/// the trial with an error.
+fn untimed_report(arguments: &str) -> Value {
+    let output = loadtest(arguments).arg("--json").output().unwrap();
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments}: {output:?}"))
+}
+
+#[test]
+fn in_overload_every_post_is_answered_and_a_memory_cap_is_judged() {
+    let report = untimed_report("overload --rooms 4 --duration 1s --memory-cap 1 --server-cores 0");
+    assert!(median(&report, 0, "peak_memory_mb") > 1.0);
+    assert_eq!(report["passed"], false);
+    assert_eq!(report["requirements"][3], "FAILED: hub, peak_memory_mb at most 1");
+}
+
+#[test]
+fn a_quiet_room_loses_nothing_beside_any_noise() {
+    let report = untimed_report("neighbours --senders 2 --huge-room 20 --duration 300ms --server-cores 0");
+    for subject in report["subjects"].as_array().unwrap() {
+        assert_eq!(subject["runs"][0]["check"]["lost"], 0, "{report:#}");
+    }
+    assert_eq!(median(&report, 2, "noise_accepted_per_second"), 0.0);
+}
+
+#[test]
+fn members_who_reconnect_or_stop_reading_catch_up() {
+    let report = report("connections --reconnecting 30 --stalled 3 --large-posts 10 --server-cores 0");
+    assert_eq!(median(&report, 0, "reconnected"), 30.0);
+}

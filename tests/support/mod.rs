@@ -31,7 +31,7 @@ pub(crate) use program::{Program, node, python};
 pub(crate) use room::{Room, code_of};
 pub(crate) use session::Session;
 pub(crate) use store::Store;
-pub(crate) use tls::Tls;
+pub(crate) use tls::{Tls, TlsProxy};
 pub(crate) use verdict::{Expect, Verdict, until_refused, verdict};
 pub(crate) use wait::{DEADLINE, eventually, now, until_after, within_deadline};
 

@@ -2,6 +2,7 @@
 
 mod load;
 mod servers;
+mod strain;
 mod suites;
 mod values;
 
@@ -32,7 +33,7 @@ const MAX_NODES: usize = 8;
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Measure each subject this many times, taking turns, and give medians [default: 1 for run and member-only, else 5]
+    /// Measure each subject this many times, taking turns, and give medians [default: 1 for run, member-only and the trials, else 5]
     #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
     repeat: Option<usize>,
     /// Print one JSON document instead of a table
@@ -60,6 +61,8 @@ enum Command {
     Work(WorkFlags),
     /// Time what a hub cannot avoid on this machine: cryptography, sockets and, with --postgres, rows
     Floors(StartFlags),
+    #[command(flatten)]
+    Strain(strain::Trial),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -169,6 +172,7 @@ impl Cli {
             Command::Tools(flags) => flags.run(repeat, progress).await?,
             Command::Work(flags) => flags.run(repeat, progress).await?,
             Command::Floors(flags) => run_floors(flags, repeat, progress).await?,
+            Command::Strain(trial) => trial.run(self.repeat.unwrap_or(1), progress).await?,
         };
         report.setup.extend(setup.notes);
         if cfg!(debug_assertions) {

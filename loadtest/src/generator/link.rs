@@ -93,7 +93,11 @@ impl Link {
     }
 
     /// Reads once.
-    fn poll_read(&mut self, context: &mut Context, on: impl FnMut(Received) -> Result<()>) -> Poll<Result<()>> {
+    pub(crate) fn poll_read(
+        &mut self,
+        context: &mut Context,
+        on: impl FnMut(Received) -> Result<()>,
+    ) -> Poll<Result<()>> {
         CHUNK.with_borrow_mut(|chunk| {
             let mut chunk = ReadBuf::new(chunk);
             ready!(Pin::new(&mut self.stream).poll_read(context, &mut chunk))?;
@@ -105,7 +109,7 @@ impl Link {
     }
 
     /// Writes as much of `queued` as the socket takes, all in one call.
-    fn write_ready(&mut self, context: &mut Context, queued: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn write_ready(&mut self, context: &mut Context, queued: &mut Vec<u8>) -> Result<()> {
         while !queued.is_empty() {
             let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write(context, queued)? else { break };
             queued.drain(..written);

@@ -5,6 +5,7 @@ pub(crate) mod rows;
 mod table;
 
 use std::fs;
+use std::ops::RangeInclusive;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -132,8 +133,10 @@ pub(crate) struct Report {
     settings: Value,
     /// The hardware, the servers' versions, and whatever else the figures depend on.
     pub(crate) setup: Vec<String>,
-    /// Whether every delivery of every run was right.
+    /// Whether every delivery of every run was right, and every requirement is met.
     pub(crate) passed: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    requirements: Vec<String>,
     /// A suite's verdicts, which the table shows in place of its many subjects.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) rows: Vec<Row>,
@@ -157,14 +160,36 @@ impl Report {
     pub(crate) fn side_by_side(title: String, settings: Value, subjects: Vec<Subject>) -> Self {
         let mut checks = subjects.iter().flat_map(|subject| &subject.runs).flat_map(|run| &run.check);
         let passed = !checks.any(|check| check.faults.any());
-        let (rows, derived) = Default::default();
-        Self { title, settings, setup: processor().into_iter().collect(), passed, rows, derived, subjects }
+        let (requirements, rows, derived) = Default::default();
+        Self {
+            title,
+            settings,
+            setup: processor().into_iter().collect(),
+            passed,
+            requirements,
+            rows,
+            derived,
+            subjects,
+        }
     }
 
     /// The figure `key` over the runs of the subject `name`, if each of them has it.
     pub(crate) fn spread(&self, name: &str, key: &str) -> Option<Spread> {
         let subject = self.subjects.iter().find(|subject| subject.name == name)?;
         Spread::of(subject.runs.iter().map(|run| run.figures.get(key)).collect::<Option<_>>()?)
+    }
+
+    /// Fails the report unless each subject's median of the figure `key` is within `bounds`.
+    pub(crate) fn require(&mut self, key: &str, bounds: RangeInclusive<f64>) {
+        let bound = match *bounds.end() {
+            f64::INFINITY => format!("at least {}", bounds.start()),
+            most => format!("at most {most}"),
+        };
+        for Subject { name, median, .. } in &self.subjects {
+            let holds = median.get(key).is_some_and(|value| bounds.contains(&value));
+            self.passed &= holds;
+            self.requirements.push(format!("{}: {name}, {key} {bound}", if holds { "Holds" } else { "FAILED" }));
+        }
     }
 }
 
@@ -201,6 +226,15 @@ mod tests {
         let table = report.to_string();
         let row = table.lines().find(|line| line.starts_with("Cost")).unwrap();
         assert_eq!(row.split_whitespace().collect::<Vec<_>>(), ["Cost", "2.00", "4.00", "0.50"]);
+    }
+
+    #[test]
+    fn a_figure_that_is_out_of_bounds_or_missing_fails_the_report() {
+        for (key, most, passes) in [("cost", 2.0, true), ("cost", 1.9, false), ("unmeasured", 2.0, false)] {
+            let mut report = Report::new("Title".into(), Value::Null, vec![subject("ours", &[2.0], Faults::default())]);
+            report.require(key, 0.0..=most);
+            assert_eq!((report.passed, report.to_string().contains("FAILED")), (passes, !passes));
+        }
     }
 
     #[test]

@@ -29,7 +29,8 @@ impl fmt::Display for Report {
                 .iter()
                 .try_for_each(|figure| writeln!(out, "{}: {}", figure.label, rounded(figure.value)))?;
         }
-        let verdicts: Vec<_> = self.subjects.iter().flat_map(verdicts).collect();
+        let verdicts: Vec<_> =
+            self.subjects.iter().flat_map(verdicts).chain(self.requirements.iter().cloned()).collect();
         if !verdicts.is_empty() {
             writeln!(out, "\n{}", verdicts.join("\n"))?;
         }

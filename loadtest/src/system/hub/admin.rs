@@ -64,13 +64,23 @@ impl Admin {
     }
 
     pub(crate) async fn make_room_of(self: &Rc<Self>, preset: &'static str, owner: Did) -> Result<Did> {
+        self.make(json!({"name": "loadtest", "preset": preset, "owner": owner})).await
+    }
+
+    pub(crate) async fn make_room_in(self: &Rc<Self>, tenant: &str, owner: Did) -> Result<Did> {
+        self.make(json!({"name": "loadtest", "tenant": tenant, "owner": owner})).await
+    }
+
+    pub(crate) async fn make_tenant(&self, id: &str) -> Result<()> {
+        self.call(Method::POST, "/v1/tenants", Some(json!({"id": id}))).await.map(drop)
+    }
+
+    async fn make(self: &Rc<Self>, room: Value) -> Result<Did> {
         let admin = self.clone();
         // A task of its own goes on after Ctrl-C, so that a room which the hub makes is always one that we know of.
         let making = tokio::task::spawn_local(async move {
             let _making = admin.making.read().await;
-            let room = admin
-                .call(Method::POST, "/v1/rooms", Some(json!({"name": "loadtest", "preset": preset, "owner": owner})))
-                .await?;
+            let room = admin.call(Method::POST, "/v1/rooms", Some(room)).await?;
             let did = Did::deserialize(&room["did"]).context("the admin API gave a room without a DID")?;
             admin.made.borrow_mut().insert(did);
             Ok(did)

@@ -94,7 +94,7 @@ impl Launcher {
     ) -> Result<(Hub, Duration)> {
         let (token, data) = (store.token.clone(), store.directory.path().join(name));
         let mut command = Command::new(&self.binary);
-        command.args(["serve", "--json", "--post-rate", "0", "--allow-route-net", "127.0.0.0/8"]);
+        command.args(["serve", "--json", "--allow-route-net", "127.0.0.0/8"]);
         command.arg("--data-dir").arg(&data).args(&self.arguments);
         // The operator's shell may hold the settings of a hub that is in service.
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROOMHUB_")) {
@@ -102,6 +102,7 @@ impl Launcher {
         }
         // With one key for all runs a scratch database can be used again, and a real hub's database refuses to start.
         command.env("ROOMHUB_MASTER_KEY", Hash::of("loadtest").to_string()).env("ROOMHUB_ADMIN_TOKEN", &token);
+        command.env("ROOMHUB_POST_RATE", "0");
         command.env("ROOMHUB_LISTEN", "127.0.0.1:0").env("ROOMHUB_ADMIN_LISTEN", "127.0.0.1:0");
         command.envs(store.url.iter().map(|url| ("ROOMHUB_DATABASE_URL", url))).envs(settings.iter().copied());
 
