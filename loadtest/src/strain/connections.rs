@@ -8,7 +8,7 @@ use roomhub_protocol::keys::random_hex;
 use roomhub_protocol::message::meta::Meta;
 use serde::Serialize;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::crowd::Crowd;
 use super::{DEFAULT_LIMITS, peak_megabytes, repeated};
@@ -79,7 +79,14 @@ async fn reconnect(launcher: &Launcher, members: usize, figures: &mut Figures, p
     progress.begin("reconnecting", cursors.len());
     let (start, last) = (Instant::now(), crowd.start() + 3 * POSTS);
     let come_back = async |(member, cursor): (usize, &u64)| {
-        let mut follower = crowd.follow(member, *cursor).await?;
+        let mut follower = loop {
+            // A hub with too many connections from one address may hang up before its refusal is read.
+            match crowd.follow(member, *cursor).await {
+                Ok(follower) => break follower,
+                Err(_) if start.elapsed() < PATIENCE / 2 => sleep(Duration::from_millis(500)).await,
+                Err(error) => return Err(error),
+            }
+        };
         follower.read_through(last).await?;
         progress.advance();
         anyhow::Ok(follower)
