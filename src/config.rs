@@ -8,9 +8,11 @@ use anyhow::{Context as _, anyhow, bail};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, CommandFactory as _, FromArgMatches, Parser, value_parser};
 use ipnet::IpNet;
+use roomhub_protocol::room::Name;
 use roomhub_protocol::work::mission;
 use url::Url;
 
+use crate::cluster::NatsSettings;
 use crate::room::Limits;
 use crate::spelling;
 use crate::telemetry::LogFormat;
@@ -47,7 +49,7 @@ pub(crate) struct Config {
     /// postgres://… or sqlite:FILE [default: SQLite in the data directory]
     #[arg(long, env = "ROOMHUB_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     pub database_url: Option<String>,
-    /// Database connections, of which one writes
+    /// Database connections, of which one writes; on Postgres one more keeps the lease
     #[arg(long, env = "ROOMHUB_DATABASE_POOL", default_value_t = 8, value_name = "N", value_parser = value_parser!(u32).range(2..=1000))]
     pub database_pool: u32,
     /// Seconds without a request after which a room sleeps
@@ -132,8 +134,15 @@ pub(crate) struct Config {
     pub admin_token: Option<String>,
     #[arg(long, env = "ROOMHUB_MASTER_KEY", hide = true)]
     pub master_key: Option<String>,
-    #[arg(long, env = "ROOMHUB_NATS_URL", hide = true)]
-    nats_url: Option<String>,
+
+    /// What this process is called among the nodes [default: its host's name and its port]
+    #[arg(long, env = "ROOMHUB_NODE_NAME", value_name = "NAME", help_heading = "Cluster")]
+    pub node_name: Option<Name>,
+    /// Seconds without a sign of life after which a node's rooms are taken over
+    #[arg(long, env = "ROOMHUB_LEASE_SECONDS", default_value_t = 3, value_name = "N", help_heading = "Cluster", value_parser = value_parser!(u32).range(2..=3600))]
+    pub lease_seconds: u32,
+    #[command(flatten)]
+    pub nats: NatsSettings,
 }
 
 /// The flags and variables of `roomhub serve`, before the file that they may name is read.
@@ -168,9 +177,7 @@ impl Config {
         if let Some(file) = &config.config {
             config = Self::with_file(&given, file).with_context(|| format!("in {file:?}"))?;
         }
-        if config.nats_url.is_some() {
-            bail!("this hub runs on one node and cannot use NATS; remove --nats-url");
-        }
+
         Ok(config)
     }
 

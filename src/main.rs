@@ -7,6 +7,7 @@
 mod admin;
 mod cli;
 mod clock;
+mod cluster;
 mod config;
 mod delivery;
 #[cfg(test)]

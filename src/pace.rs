@@ -38,6 +38,12 @@ impl Pace {
         }
     }
 
+    /// The pace after `events` that were allowed elsewhere. They may leave a debt, which is worked off at `rate`.
+    pub(crate) fn after(self, events: u32, rate: Rate, now: u64) -> Self {
+        let interval = NANOS_PER_SECOND.checked_div(rate.per_second.into()).unwrap_or(0);
+        Self(self.0.max(now * NANOS_PER_MS) + interval * u64::from(events))
+    }
+
     /// Whether forgetting this pace would change nothing.
     pub(crate) fn is_rested(self, now: u64) -> bool {
         self.0 <= now * NANOS_PER_MS

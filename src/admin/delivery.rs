@@ -65,7 +65,7 @@ impl Delivery {
 #[utoipa::path(params(ListQuery), responses((status = 200, description = "Some of the members", body = List<Delivery>)))]
 #[get("/rooms/{id}/delivery")]
 async fn list_delivery(call: RoomCall, query: web::Query<ListQuery>) -> Reply {
-    let (List { items, next }, last_seq) = call.supervisor.standings(call.room.did, query.paging()).await?;
+    let (List { items, next }, last_seq) = call.supervisor.standings(&call.room, query.paging()).await?;
     let items = items.into_iter().map(|(standing, presence)| Delivery::new(standing, &presence, last_seq)).collect();
     Ok(HttpResponse::Ok().json(List { items, next }))
 }
@@ -157,9 +157,9 @@ fn state_of(seq: u64, author: Option<Did>, standing: &Standing, presence: &Prese
 #[get("/rooms/{id}/trace")]
 async fn trace_message(call: RoomCall, wanted: web::Query<Wanted>, query: web::Query<ListQuery>) -> Reply {
     let (room, id) = (&call.room, Receipt::id_of(&wanted.message_id));
-    let (List { items, next }, last_seq) = call.supervisor.standings(room.did, query.paging()).await?;
+    let (List { items, next }, last_seq) = call.supervisor.standings(room, query.paging()).await?;
     let accepted = call.store().acceptance(room.key, id, room.first_seq..=last_seq).await?;
-    let refusals = call.supervisor.refusals.of(room.did, id);
+    let refusals = call.supervisor.refusals_of(room.did, id).await;
 
     let (seq, mut from, mut members) =
         (accepted.and_then(|(_, seq)| seq), None, List { items: Vec::new(), next: None });

@@ -20,17 +20,20 @@ pub(super) async fn live() -> &'static str {
     "ok\n"
 }
 
-/// Whether the hub should be sent members: it reaches its store and is not stopping
+/// Whether the node should be sent members: it reaches its store, holds a lease and is not stopping
 #[utoipa::path(responses((status = 200, description = "It should", body = String)))]
 #[get("/readyz")]
 pub(super) async fn ready(supervisor: web::Data<Supervisor>) -> Reply {
-    let not_ready = |detail| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail);
+    let not_ready = |detail: &str| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail);
     if supervisor.is_draining() {
         return Err(not_ready("the hub is stopping"));
     }
-    match tokio::time::timeout(STORE_PATIENCE, supervisor.services.store.ping()).await {
-        Ok(Ok(())) => Ok(HttpResponse::Ok().content_type("text/plain").body("ok\n")),
-        _ => Err(not_ready("the hub cannot reach its database")),
+    if !matches!(tokio::time::timeout(STORE_PATIENCE, supervisor.services.store.ping()).await, Ok(Ok(()))) {
+        return Err(not_ready("the hub cannot reach its database"));
+    }
+    match supervisor.services.cluster.unreadiness() {
+        Some(why) => Err(not_ready(&why)),
+        None => Ok(HttpResponse::Ok().content_type("text/plain").body("ok\n")),
     }
 }
 

@@ -1,6 +1,8 @@
 //! `Idempotency-Key` on calls that create something: however often one is repeated, and wherever it was cut off, it
 //! makes one thing.
 
+use std::time::{Duration, Instant};
+
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, ResponseError as _, web};
 use roomhub_protocol::json;
@@ -15,8 +17,11 @@ use crate::http::Problem;
 use crate::store::{Attempt, AttemptKey, Chore, TenantId};
 
 const MAX_KEY_BYTES: usize = 255;
+/// How long a repeat waits for a call that another node may still be working on, and how often it looks.
+const OTHER_NODES_PATIENCE: Duration = Duration::from_secs(3);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 
-/// Makes a repeat wait for the call that it repeats. A key's lock is picked by its hash.
+/// Makes a repeat wait for the call that it repeats on this node. A key's lock is picked by its hash.
 #[derive(Default)]
 pub(super) struct Locks([Mutex<()>; 32]);
 
@@ -41,11 +46,9 @@ pub(super) async fn create<T: Serialize>(
     let Locks(locks) = call.request.app_data::<web::Data<Locks>>().expect("the app has them").get_ref();
     let _turn = locks[usize::from(key.id().0[0]) % locks.len()].lock().await;
 
-    // A call that was cut off may have left its write in the queue.
-    store.settle().await;
-    let (request, earlier) = (Hash::of(format!("{} {sent}", call.request.path())), store.attempt(key).await?);
-    let is_retry = earlier.is_some();
-    let attempt = earlier.unwrap_or(Attempt { request, seed, answer: None });
+    let request = Hash::of(format!("{} {sent}", call.request.path()));
+    let attempt = begin(call, key, tenant, Attempt { request, seed, answer: None }).await?;
+    let is_retry = attempt.seed != seed;
     if attempt.request != request {
         let detail = "this `Idempotency-Key` was used for another call or body; use a new key";
         return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused", detail));
@@ -54,11 +57,10 @@ pub(super) async fn create<T: Serialize>(
         return Ok(HttpResponse::Created().insert_header(("idempotent-replayed", "true")).json(answer));
     }
 
-    store.run(Chore::PutAttempt(key, tenant.clone(), attempt.clone())).await?;
     match make(attempt.seed, is_retry).await {
         Ok(made) => {
             let answer = json::value(&made);
-            store.run(Chore::PutAttempt(key, tenant, Attempt { answer: Some(answer.clone()), ..attempt })).await?;
+            store.run(Chore::FinishAttempt(key, Attempt { answer: Some(answer.clone()), ..attempt })).await?;
             Ok(HttpResponse::Created().json(answer))
         }
         Err(problem) => {
@@ -68,5 +70,21 @@ pub(super) async fn create<T: Serialize>(
             }
             Err(problem)
         }
+    }
+}
+
+/// The first attempt under `key`, which is `ours` unless there has been another.
+async fn begin(call: &Call, key: AttemptKey, tenant: Option<TenantId>, ours: Attempt) -> Result<Attempt, Problem> {
+    let (store, started) = (call.store(), Instant::now());
+    loop {
+        // This also waits for a write that a call which was cut off has left in the queue.
+        store.run(Chore::BeginAttempt(key, tenant.clone(), ours.clone())).await?;
+        let Some(first) = store.attempt(key).await? else { continue };
+        let may_be_running =
+            first.seed != ours.seed && first.answer.is_none() && call.supervisor.services.cluster.is_shared();
+        if !may_be_running || started.elapsed() > OTHER_NODES_PATIENCE {
+            return Ok(first);
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
     }
 }

@@ -83,7 +83,7 @@ async fn named(call: &Call) -> Result<Tenant, Problem> {
 /// Stores a change to a tenant and makes it take effect, also when it is unknown whether it was stored.
 async fn apply(call: &Call, id: &TenantId, change: Chore) -> Result<(), Problem> {
     let stored = call.store().run(change).await;
-    call.supervisor.services.accounts.refresh(id).await?;
+    call.supervisor.services.accounts.refresh_everywhere(id).await?;
     Ok(stored?)
 }
 

@@ -1,23 +1,26 @@
 //! Where readers hang on a room. A feed outlives its actor's sleep or reload, and knows only what is committed.
+//!
+//! Each node with readers of a room has a feed of it. The owner's is told by the room, and tells the others.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
 use parking_lot::{Mutex, RwLock};
 use roomhub_protocol::room::Name;
-use roomhub_protocol::room::page::Slot;
+use roomhub_protocol::room::page::{Hash, Slot};
 use roomhub_protocol::{Did, Identity};
 
 use tokio::time::Instant;
 
+use super::news::Seen;
 use super::presence::LastSeen;
 use super::queue::{Queue, QueuedBytes};
 use super::run::Run;
-use super::{Presence, Served};
+use super::{Follower, News, Presence, Served};
 
-use crate::store::{Change, Room, RoomKey, RoomWrite, Roster, Store, TenantId, Tip};
+use crate::store::{NodeId, Room, RoomKey, RoomWrite, Roster, Since, Store, StoreError, TenantId, Tip};
 use crate::telemetry::{METRICS, Trace};
 
 /// A large room wakes this many readers, then lets other rooms have a turn.
@@ -32,6 +35,8 @@ pub(crate) struct Feeds {
     feeds: DashMap<Did, Weak<Feed>>,
     queued: QueuedBytes,
     last_seen: Arc<LastSeen>,
+    /// Set when a feed may be stale, so that looking for them costs nothing while none is.
+    any_stale: Arc<AtomicBool>,
 }
 
 pub(crate) struct Feed {
@@ -45,6 +50,11 @@ pub(crate) struct Feed {
     redactions: AtomicU64,
     last_seen: Arc<LastSeen>,
     traces: Mutex<VecDeque<(u64, Trace)>>,
+    /// Locked while news is applied, so that each gets all news after its first. Each keeps the feed alive.
+    followers: Mutex<Vec<(Box<dyn Follower>, Arc<Feed>)>>,
+    /// Whether the room may have entries that nobody is going to tell this feed of.
+    is_stale: AtomicBool,
+    any_stale: Arc<AtomicBool>,
 }
 
 /// What the envelope form says about the room.
@@ -56,59 +66,123 @@ pub(super) struct Audience {
 
 impl Feeds {
     pub(crate) fn new(store: Store) -> Self {
-        Self { store, feeds: DashMap::new(), queued: QueuedBytes::default(), last_seen: Arc::default() }
+        Self {
+            store,
+            feeds: DashMap::new(),
+            queued: QueuedBytes::default(),
+            last_seen: Arc::default(),
+            any_stale: Arc::default(),
+        }
     }
 
     pub(crate) fn get(&self, room: Did) -> Option<Arc<Feed>> {
         self.feeds.get(&room)?.upgrade()
     }
 
-    /// The feed of a room that has just been loaded, brought up to date. Only that room's keeper calls this.
-    pub(crate) fn open(&self, identity: Arc<Identity>, room: &Room, roster: &Roster, tip: Tip) -> Arc<Feed> {
-        let feed = self.get(room.did).unwrap_or_else(|| {
-            let queue = Queue::new((tip.seq, tip.hash), self.queued.clone()).into();
-            let (store, audience) = (self.store.clone(), RwLock::default());
-            let ((redactions, traces), last_seen) = (Default::default(), self.last_seen.clone());
+    /// A new feed knows nothing until it is told the whole.
+    pub(crate) fn find_or_make(&self, identity: &Arc<Identity>, key: RoomKey, tenant: &TenantId) -> Arc<Feed> {
+        let mut known = self.feeds.entry(identity.did()).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let queue = Queue::new((0, Hash::genesis(identity.did())), self.queued.clone()).into();
+            let (audience, redactions, traces, followers, is_stale) = Default::default();
             let feed = Arc::new(Feed {
-                identity,
-                tenant: room.tenant.clone(),
-                key: room.key,
-                store,
+                identity: identity.clone(),
+                tenant: tenant.clone(),
+                key,
+                store: self.store.clone(),
                 queue,
                 audience,
                 redactions,
-                last_seen,
+                last_seen: self.last_seen.clone(),
                 traces,
+                followers,
+                is_stale,
+                any_stale: self.any_stale.clone(),
             });
-            self.feeds.insert(room.did, Arc::downgrade(&feed));
+            *known = Arc::downgrade(&feed);
             feed
-        });
-        *feed.audience.write() = Audience { name: room.name.clone(), roster: roster.clone() };
+        })
+    }
 
+    /// The feed of a room that has just been loaded, brought up to date. Only that room's keeper calls this.
+    pub(crate) fn open(&self, identity: Arc<Identity>, room: &Room, roster: &Roster, tip: Tip) -> Arc<Feed> {
+        let feed = self.find_or_make(&identity, room.key, &room.tenant);
+        let followers = feed.followers.lock();
+        let audience = Audience { name: room.name.clone(), roster: roster.clone() };
         // A write whose outcome was unknown may have committed. Readers then find its entries in the store.
-        let mut queue = feed.queue.lock();
-        let news = queue.head.0 != tip.seq;
-        (queue.head, queue.closed) = ((tip.seq, tip.hash), room.closed_at.is_some());
-        drop(queue);
-        if news {
-            feed.forget_entries();
-            feed.wake_readers();
+        if feed.reset(audience, (tip.seq, tip.hash), room.closed_at.is_some()) && !followers.is_empty() {
+            let whole = feed.whole();
+            followers.iter().for_each(|(follower, _)| follower.tell(&whole));
         }
+        feed.is_stale.store(false, Ordering::SeqCst);
+        drop(followers);
         feed
     }
 
-    /// Forgets feeds that nobody holds, and runs that only stalled readers do.
+    fn all(&self) -> Vec<Arc<Feed>> {
+        self.feeds.iter().filter_map(|feed| feed.upgrade()).collect()
+    }
+
+    /// The feeds that somebody reads, and that may be missing entries.
+    pub(crate) fn stale(&self) -> Vec<Arc<Feed>> {
+        if !self.any_stale.swap(false, Ordering::SeqCst) {
+            return Vec::new();
+        }
+        let mut stale = self.all();
+        stale.retain(|feed| feed.is_stale.load(Ordering::SeqCst));
+        self.any_stale.fetch_or(!stale.is_empty(), Ordering::SeqCst);
+        stale.retain(|feed| feed.has_readers());
+        stale
+    }
+
+    /// This node no longer owns any room.
+    pub(crate) fn disown(&self) {
+        for feed in self.all() {
+            feed.followers.lock().clear();
+            feed.mark_stale();
+        }
+    }
+
+    /// Forgets feeds that nobody holds, runs that only stalled readers do, and nodes that have left.
     pub(crate) fn sweep(&self) {
         let mut lagging = 0;
-        self.feeds.retain(|_, feed| feed.upgrade().map(|feed| lagging += feed.queue.lock().sweep()).is_some());
+        let mut sweep = |feed: Arc<Feed>| {
+            feed.followers.lock().retain(|(follower, _)| !follower.is_gone());
+            lagging += feed.queue.lock().sweep();
+        };
+        self.feeds.retain(|_, feed| feed.upgrade().map(&mut sweep).is_some());
         METRICS.lagging_readers.set(lagging as f64);
         METRICS.queued_bytes.set(self.queued.get() as f64);
+    }
+
+    /// What this node knows of each of `members` of a room, in their order.
+    pub(crate) fn presence(&self, room: Did, key: RoomKey, members: &[Did]) -> Vec<Presence> {
+        let mut known: HashMap<_, _> = members.iter().map(|did| (*did, Presence::default())).collect();
+        if let Some(feed) = self.get(room) {
+            for (did, served) in feed.queue.lock().served() {
+                if let Some(presence) = known.get_mut(&did) {
+                    presence.connected = true;
+                    presence.served.push(served);
+                }
+            }
+        }
+        let complete = |did: &Did| {
+            let mut presence = known.remove(did).unwrap_or_default();
+            if let Some((served, at)) = self.last_seen.get(key, *did) {
+                presence.served.push(served);
+                presence.last_seen_at = Some(at);
+            }
+            presence
+        };
+        members.iter().map(complete).collect()
     }
 }
 
 impl Feed {
-    pub(crate) fn has_readers(&self) -> bool {
-        self.queue.lock().readers() > 0
+    /// On this node or, through it, on another.
+    fn has_readers(&self) -> bool {
+        let has_followers = !self.followers.lock().is_empty();
+        has_followers || self.queue.lock().readers() > 0
     }
 
     pub(crate) fn has_member(&self, did: Did) -> bool {
@@ -126,26 +200,6 @@ impl Feed {
     fn forget_entries(&self) {
         self.queue.lock().clear();
         self.redactions.fetch_add(1, Ordering::SeqCst);
-    }
-
-    /// What is known of each of `members`, in their order.
-    pub(crate) fn presence(&self, members: &[Did]) -> Vec<Presence> {
-        let mut known: HashMap<_, _> = members.iter().map(|did| (*did, Presence::default())).collect();
-        for (did, served) in self.queue.lock().served() {
-            if let Some(presence) = known.get_mut(&did) {
-                presence.connected = true;
-                presence.served.push(served);
-            }
-        }
-        let complete = |did: &Did| {
-            let mut presence = known.remove(did).unwrap_or_default();
-            if let Some((served, at)) = self.last_seen.get(self.key, *did) {
-                presence.served.push(served);
-                presence.last_seen_at = Some(at);
-            }
-            presence
-        };
-        members.iter().map(complete).collect()
     }
 
     pub(super) fn note_seen(&self, did: Did, served: Served) {
@@ -171,42 +225,146 @@ impl Feed {
 
     /// Shows readers a write that has committed, whose oldest command the hub had `accepted` then.
     pub(crate) fn publish(self: &Arc<Self>, write: &RoomWrite, accepted: Option<Instant>) {
-        let mut closed = false;
-        for change in &write.changes {
-            match change {
-                Change::PutMember(member) => self.audience.write().roster.put(member.clone()),
-                Change::RemoveMember(did) => {
-                    self.audience.write().roster.remove(*did);
-                    self.last_seen.forget(self.key, *did);
-                }
-                Change::SaveRoom(room) => {
-                    self.audience.write().name = room.name.clone();
-                    closed = room.closed_at.is_some();
-                }
-                Change::Redact { .. } => self.forget_entries(),
-                _ => {}
-            }
-        }
-        let Some(last) = write.entries.last() else { return };
-
-        let mut queue = self.queue.lock();
-        let (after, prev) = std::mem::replace(&mut queue.head, (last.tip.seq, last.tip.hash));
-        queue.closed |= closed;
-        METRICS.fanout_readers.record(queue.readers() as f64);
-        if queue.readers() > 0 {
-            let links = write.entries.iter().map(|row| (Slot::Line(row.line.clone()), row.tip.hash));
-            Run::split(after, prev, links).for_each(|mut run| {
-                run.accepted = accepted;
-                queue.push(run);
-            });
-            drop(queue);
-            self.wake_readers();
+        if let Some(news) = News::of(write, accepted.map(|accepted| accepted.elapsed())) {
+            self.hear(news);
         }
     }
 
     /// Ends the readers of a room that turns out to be gone.
     pub(crate) fn abandon(self: &Arc<Self>) {
-        self.queue.lock().closed = true;
+        self.hear(News::Gone);
+    }
+
+    /// Applies the owner's `news`.
+    pub(crate) fn hear(self: &Arc<Self>, news: News) {
+        if !matches!(news, News::Written { .. }) {
+            self.is_stale.store(false, Ordering::SeqCst);
+        }
+        self.apply(news, &mut self.followers.lock());
+    }
+
+    pub(crate) fn mark_stale(&self) {
+        self.is_stale.store(true, Ordering::SeqCst);
+        self.any_stale.store(true, Ordering::SeqCst);
+    }
+
+    /// Gives readers what has been committed, when the room's owner cannot be asked.
+    pub(crate) async fn look_in_store(self: &Arc<Self>) -> Result<(), StoreError> {
+        match self.store.audience_since(self.identity.did(), self.head()).await? {
+            Since::Nothing => {}
+            Since::Erased => self.abandon(),
+            Since::Grown { tip, name, members, is_closed } => {
+                let mut followers = self.followers.lock();
+                // The owner may have spoken meanwhile, and of something later.
+                if self.is_stale.load(Ordering::SeqCst) && tip.seq > self.head() {
+                    self.apply(
+                        News::Whole { name, members, head: (tip.seq, tip.hash), closed: is_closed },
+                        &mut followers,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells `follower` the whole and then all news, in place of any other on its node.
+    pub(crate) fn add_follower(self: &Arc<Self>, follower: Box<dyn Follower>) {
+        let (mut followers, (node, route)) = (self.followers.lock(), follower.id());
+        // Answers may overtake each other, and the later route is the one in use.
+        if followers.iter().map(|(known, _)| known.id()).all(|known| known.0 != node || known.1 < route) {
+            followers.retain(|(known, _)| known.id().0 != node);
+            follower.tell(&self.whole());
+            followers.push((follower, self.clone()));
+        }
+    }
+
+    pub(crate) fn remove_follower(&self, id: (NodeId, u64)) {
+        self.followers.lock().retain(|(follower, _)| follower.id() != id);
+    }
+
+    fn whole(&self) -> News {
+        let Audience { name, roster } = &*self.audience.read();
+        let queue = self.queue.lock();
+        let (head, closed) = (queue.head, queue.closed);
+        drop(queue);
+        News::Whole { name: name.clone(), members: roster.members().cloned().collect(), head, closed }
+    }
+
+    /// What the store has shown may be ahead of `news`, so the head never moves back for it.
+    fn apply(self: &Arc<Self>, news: News, followers: &mut Vec<(Box<dyn Follower>, Arc<Self>)>) {
+        followers.iter().for_each(|(follower, _)| follower.tell(&news));
+        match news {
+            News::Whole { name, members, head, closed } => {
+                let known = self.queue.lock().head;
+                let head = if known.0 > head.0 { known } else { head };
+                self.reset(Audience { name, roster: members.into_iter().collect() }, head, closed);
+            }
+            News::Written { changes, after, entries, age } => {
+                let closed = changes.into_iter().fold(false, |closed, change| self.note(change) || closed);
+                self.append(after, entries, closed, age.and_then(|age| Instant::now().checked_sub(age)));
+            }
+            News::Gone => {
+                followers.clear();
+                self.queue.lock().closed = true;
+                self.wake_readers();
+            }
+        }
+    }
+
+    /// Gives whether the head has moved.
+    fn reset(self: &Arc<Self>, audience: Audience, head: (u64, Hash), closed: bool) -> bool {
+        *self.audience.write() = audience;
+        let mut queue = self.queue.lock();
+        let (has_moved, has_closed) = (queue.head.0 != head.0, closed && !queue.closed);
+        (queue.head, queue.closed) = (head, closed);
+        drop(queue);
+        if has_moved {
+            self.forget_entries();
+        }
+        if has_moved || has_closed {
+            self.wake_readers();
+        }
+        has_moved
+    }
+
+    /// Gives whether the room is now closed.
+    fn note(&self, change: Seen) -> bool {
+        match change {
+            Seen::Member(member) => self.audience.write().roster.put(member),
+            Seen::Departure(did) => {
+                self.audience.write().roster.remove(did);
+                self.last_seen.forget(self.key, did);
+            }
+            Seen::Settings { name, closed } => {
+                self.audience.write().name = name;
+                return closed;
+            }
+            Seen::Redaction => self.forget_entries(),
+        }
+        false
+    }
+
+    fn append(self: &Arc<Self>, after: u64, entries: Vec<(Arc<str>, Hash)>, closed: bool, accepted: Option<Instant>) {
+        let Some((_, hash)) = entries.last() else { return };
+        let (mut queue, head) = (self.queue.lock(), (after + entries.len() as u64, *hash));
+        let before = queue.head;
+        if head.0 > before.0 {
+            queue.head = head;
+        }
+        queue.closed |= closed;
+        METRICS.fanout_readers.record(queue.readers() as f64);
+        if queue.readers() == 0 {
+            return;
+        }
+        // Otherwise readers find these entries in the store.
+        if before.0 == after {
+            let links = entries.into_iter().map(|(line, hash)| (Slot::Line(line), hash));
+            Run::split(after, before.1, links).for_each(|mut run| {
+                run.accepted = accepted;
+                queue.push(run);
+            });
+        }
+        drop(queue);
         self.wake_readers();
     }
 

@@ -3,6 +3,7 @@
 
 use quick_cache::sync::Cache;
 use roomhub_protocol::Did;
+use serde::{Deserialize, Serialize};
 
 use crate::clock;
 use crate::store::RoomKey;
@@ -15,20 +16,29 @@ const REMEMBERED: usize = 100_000;
 pub(super) struct LastSeen(Cache<(RoomKey, Did), (Served, u64)>);
 
 /// The entries that one reader was handed: those after `start`, up to `cursor`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Served {
     pub start: u64,
     pub cursor: u64,
 }
 
 /// What a feed knows of one member's subscriptions and reads.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Presence {
     pub served: Vec<Served>,
     /// Whether a subscription or a waiting read is open.
     pub connected: bool,
     /// When the latest one ended, in epoch milliseconds.
     pub last_seen_at: Option<u64>,
+}
+
+impl Presence {
+    /// Takes in what another node knows.
+    pub(crate) fn add(&mut self, other: Self) {
+        self.served.extend(other.served);
+        self.connected |= other.connected;
+        self.last_seen_at = self.last_seen_at.max(other.last_seen_at);
+    }
 }
 
 impl Default for LastSeen {

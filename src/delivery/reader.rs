@@ -8,6 +8,7 @@ use std::time::Duration;
 use roomhub_protocol::message::session::EndReason;
 use roomhub_protocol::room::page::Page;
 use roomhub_protocol::{Did, Identity, Reason, Refusal};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -18,7 +19,7 @@ use crate::store::Stretch;
 use crate::telemetry::METRICS;
 
 /// A room's word that a member may read, and from where.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Seat {
     pub did: Did,
     pub joined_seq: u64,

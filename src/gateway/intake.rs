@@ -67,13 +67,12 @@ impl Gateway {
 
     /// As far as is known without waking the room.
     pub(super) fn is_member(&self, room: Did, did: Did) -> bool {
-        self.supervisor.feeds.get(room).is_some_and(|feed| feed.has_member(did))
+        self.supervisor.is_member(room, did)
     }
 
     /// Where a message to `room` waits for its turn.
     pub(super) fn lane(&self, payer: Client, room: Did) -> Arc<Lane> {
-        let feed = self.supervisor.feeds.get(room).filter(|_| payer.is_member());
-        self.lanes.of(feed.as_ref().map(|feed| &feed.tenant))
+        self.lanes.of(self.supervisor.tenant_of(room).filter(|_| payer.is_member()).as_ref())
     }
 
     /// Checks that `sig` speaks for `root`. A DID's first key record stays for ever, so `payer` pays for it.

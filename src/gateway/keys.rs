@@ -11,12 +11,14 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use crate::clock;
+use crate::cluster::{Cluster, Topic};
 use crate::store::{Chore, Store};
 
 const RECORDS_CACHED: usize = 20_000;
 
 pub(super) struct Keys {
     store: Store,
+    cluster: Arc<Cluster>,
     /// In front of the store. That a DID has no record is cached too.
     records: Cache<Did, Option<Arc<KeyState>>>,
     /// Tells connections that a delegated key logged in with when their DID's record changes.
@@ -24,8 +26,31 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    pub(super) fn new(store: Store) -> Self {
-        Self { store, records: Cache::new(RECORDS_CACHED), watchers: DashMap::new() }
+    pub(super) fn new(store: Store, cluster: Arc<Cluster>) -> Arc<Self> {
+        let keys = Arc::new(Self { store, cluster, records: Cache::new(RECORDS_CACHED), watchers: DashMap::new() });
+        let told = keys.clone();
+        keys.cluster.answer(Topic::KeyChanged, move |root| {
+            told.forget(root);
+            std::future::ready(())
+        });
+        actix::spawn(keys.clone().forget_when_in_doubt());
+        keys
+    }
+
+    /// Another node's word of a revocation may not have come.
+    async fn forget_when_in_doubt(self: Arc<Self>) {
+        let mut doubts = self.cluster.doubts();
+        while doubts.changed().await.is_ok() {
+            self.records.clear();
+            self.watchers.iter().for_each(|watchers| watchers.send_replace(()));
+        }
+    }
+
+    fn forget(&self, root: Did) {
+        self.records.remove(&root);
+        if let Some(watchers) = self.watchers.get(&root) {
+            watchers.send_replace(());
+        }
     }
 
     /// Checks that `sig` speaks for `root`, who may have `offered` a record. Gives the record if a delegate signed.
@@ -84,10 +109,8 @@ impl Keys {
     async fn replace(&self, root: Did, state: Arc<KeyState>) -> Result<(), Refusal> {
         let stored = self.store.run(Chore::PutKeyState(root, state)).await;
         // The store keeps the highest epoch, also of writes that raced or seemed to fail, so it is asked again.
-        self.records.remove(&root);
-        if let Some(watchers) = self.watchers.get(&root) {
-            watchers.send_replace(());
-        }
+        self.forget(root);
+        self.cluster.ask_all::<(), _>(Topic::KeyChanged, root).await;
         Ok(stored?)
     }
 

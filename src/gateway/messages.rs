@@ -49,15 +49,17 @@ async fn answer(
         gateway.payer(client, room, message.as_ref().ok().and_then(|message| message.incoming.claimed_sender()));
     let identity = async { gateway.addresses.check(payer).map(|()| gateway.supervisor.identity(room))?.await };
     let verdict = match (identity.await, message) {
-        (Ok(None), _) => {
-            gateway.addresses.charge(payer);
-            return Err(no_such_room().into());
-        }
+        (Ok(None), _) => Err(no_such_room()),
         (Ok(Some(identity)), Ok(message)) => {
             signed_reply(gateway, payer, &identity, &message, call.dialect(), &span.trace()).await
         }
         (Err(refusal), _) | (_, Err(refusal)) => Err(refusal),
     };
+    // The node may have known the room's key for longer than the room has been there.
+    if verdict.as_ref().is_err_and(|refusal| *refusal == no_such_room()) {
+        gateway.addresses.charge(payer);
+        return Err(no_such_room().into());
+    }
     let verdict = verdict.map_err(|refusal| {
         span.fail(refusal.reason);
         gateway.note_refusal(payer, subject_of(call, Some(room)), &refusal);

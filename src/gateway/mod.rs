@@ -21,6 +21,7 @@ mod ws;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -34,7 +35,7 @@ use crate::supervisor::Supervisor;
 pub(crate) struct Gateway {
     supervisor: Arc<Supervisor>,
     addresses: Addresses,
-    keys: Keys,
+    keys: Arc<Keys>,
     lanes: Lanes,
     body_bytes: Arc<Semaphore>,
     signed_cards: cards::SignedCards,
@@ -49,6 +50,8 @@ pub(crate) struct Gateway {
     own_files: usize,
     max_subscriptions: usize,
     closing: CancellationToken,
+    /// Tells the connections that are open now to reconnect. It is cancelled with `closing`, or by itself.
+    sending_away: Mutex<CancellationToken>,
     /// WebSocket connections, and HTTP requests that are being answered.
     busy: TaskTracker,
     /// Members' sockets that are open.
@@ -57,10 +60,11 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) fn new(supervisor: Arc<Supervisor>, config: &Config, port: u16) -> Arc<Self> {
+        let closing = CancellationToken::new();
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         Arc::new(Self {
             addresses: Addresses::new(config),
-            keys: Keys::new(supervisor.services.store.clone()),
+            keys: Keys::new(supervisor.services.store.clone(), supervisor.services.cluster.clone()),
             lanes: Lanes::new(threads),
             body_bytes: Arc::new(Semaphore::new(body::HUB_BODY_BYTES)),
             signed_cards: cards::SignedCards::default(),
@@ -71,11 +75,23 @@ impl Gateway {
             stall_patience: Duration::from_secs(config.stall_seconds.into()),
             own_files: 64 + 3 * config.database_pool as usize + 4 * threads,
             max_subscriptions: config.max_subscriptions,
-            closing: CancellationToken::new(),
+            sending_away: closing.child_token().into(),
+            closing,
             busy: TaskTracker::new(),
             sockets: TaskTracker::new(),
             supervisor,
         })
+    }
+
+    /// Keeps members from waiting on a node that the hub has left behind. Runs until it is dropped.
+    pub(crate) async fn send_away_while_sidelined(&self) {
+        let cluster = &self.supervisor.services.cluster;
+        let mut doubts = cluster.doubts();
+        while doubts.changed().await.is_ok() {
+            if cluster.is_sidelined() {
+                std::mem::replace(&mut *self.sending_away.lock(), self.closing.child_token()).cancel();
+            }
+        }
     }
 
     /// Tells every connection to reconnect, and waits until they and all answers are out.

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use futures_util::{StreamExt as _, stream};
 use roomhub_protocol::Refusal;
+use tokio::sync::watch;
 
 use crate::clock;
-use crate::room::Command;
+use crate::cluster::Cluster;
+use crate::room::{Command, Services};
 use crate::store::{Chore, Listing, Room, StoreError};
 use crate::supervisor::Supervisor;
 use crate::telemetry::Trace;
@@ -18,24 +20,43 @@ const TICKS_IN_FLIGHT: usize = 16;
 
 /// Runs until it is dropped.
 pub(crate) async fn run(supervisor: Arc<Supervisor>) {
-    let store = &supervisor.services.store;
+    let Services { store, cluster, .. } = &supervisor.services;
     tokio::join!(
-        repeat("deadlines", 1, async || deadlines(&supervisor).await),
-        repeat("flows and leases", 1, async || overdue(&supervisor).await),
-        repeat("erasure", 2, async || erasure(&supervisor).await),
-        repeat("tenant deletion", 2, async || tenant_deletion(&supervisor).await),
-        repeat("quotas", 60, async || supervisor.services.accounts.reconcile().await.map(|()| false)),
-        repeat("owed pushes", 10, async || owed_pushes(&supervisor).await.map(|()| false)),
-        repeat("expiry", 2, async || store.run(Chore::Expire).await.map(|()| false)),
+        repeat(cluster, "deadlines", 1, async || deadlines(&supervisor).await),
+        repeat(cluster, "flows and leases", 1, async || overdue(&supervisor).await),
+        repeat(cluster, "erasure", 2, async || erasure(&supervisor).await),
+        repeat(cluster, "tenant deletion", 2, async || tenant_deletion(&supervisor).await),
+        repeat(cluster, "owed pushes", 10, async || owed_pushes(&supervisor).await.map(|()| false)),
+        repeat(cluster, "expiry", 2, async || store.run(Chore::Expire).await.map(|()| false)),
+        quotas(&supervisor),
     );
 }
 
-/// Runs `job` every so many seconds, and again at once while it says that there is more to do.
-async fn repeat(name: &str, seconds: u64, job: impl AsyncFn() -> Result<bool, StoreError>) {
+/// Runs `job` every so many seconds, again at once while it says that there is more to do, and soon after nodes come or
+/// go. One node of a cluster does this for all.
+async fn repeat(cluster: &Cluster, name: &str, seconds: u64, job: impl AsyncFn() -> Result<bool, StoreError>) {
+    let mut doubts = cluster.doubts();
     loop {
-        let has_more = job().await.inspect_err(|error| tracing::warn!(job = name, %error, "a job failed"));
-        if !matches!(has_more, Ok(true)) {
-            tokio::time::sleep(Duration::from_secs(seconds)).await;
+        let has_more = if cluster.keeps_time() { job().await } else { Ok(false) };
+        if !matches!(has_more.inspect_err(|error| tracing::warn!(job = name, %error, "a job failed")), Ok(true)) {
+            pause(&mut doubts, seconds).await;
+        }
+    }
+}
+
+/// Waits that many seconds, or only one if there are `doubts`.
+async fn pause(doubts: &mut watch::Receiver<()>, seconds: u64) {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    tokio::time::timeout(Duration::from_secs(seconds - 1), doubts.changed()).await.ok();
+}
+
+/// Sets this node's accounts right from the store.
+async fn quotas(supervisor: &Supervisor) {
+    let mut doubts = supervisor.services.cluster.doubts();
+    loop {
+        pause(&mut doubts, 60).await;
+        if let Err(error) = supervisor.services.accounts.reconcile().await {
+            tracing::warn!(job = "quotas", %error, "a job failed");
         }
     }
 }
@@ -89,7 +110,7 @@ async fn tenant_deletion(supervisor: &Arc<Supervisor>) -> Result<bool, StoreErro
     Ok(has_more)
 }
 
-/// Wakes the rooms that were pushing when the hub, or they themselves, stopped.
+/// Wakes the rooms that were pushing when their node, or they themselves, stopped.
 async fn owed_pushes(supervisor: &Arc<Supervisor>) -> Result<(), StoreError> {
     let mut cursor = None;
     loop {

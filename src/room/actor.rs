@@ -1,7 +1,7 @@
 //! The actor around a room's state: it batches decisions into writes, and answers only once they are durable.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use actix::prelude::*;
@@ -12,9 +12,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Answer, Command, State};
 use crate::clock;
+use crate::cluster::Cluster;
 use crate::delivery::Feed;
 use crate::delivery::push::Push;
-use crate::store::{Accepted, Change, RecordKey, RoomWrite, Store, StoreError};
+use crate::store::{Accepted, Change, RecordKey, RoomWrite, Store, StoreError, no_such_room};
 use crate::telemetry::{self, METRICS, Span};
 use crate::tenants::Accounts;
 
@@ -25,6 +26,7 @@ const SAVE_PROGRESS_EVERY: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub(crate) struct Services {
     pub store: Store,
+    pub cluster: Arc<Cluster>,
     pub push: Arc<Push>,
     pub accounts: Arc<Accounts>,
     /// How long a room waits for a command before it sleeps.
@@ -34,13 +36,23 @@ pub(crate) struct Services {
 /// A command on its way to a room. If it is dropped unanswered, its outcome is unknown.
 pub(crate) struct Job {
     pub command: Command,
-    pub reply: oneshot::Sender<Result<Answer, Refusal>>,
+    pub reply: Reply,
     /// Its share of the room's and the hub's capacity, held until it is answered.
     pub permits: [OwnedSemaphorePermit; 2],
     /// Covers its wait in the mailbox too.
     pub span: Span,
     pub accepted: Instant,
 }
+
+/// The way back to whoever asked.
+pub(crate) struct Reply {
+    pub to: Option<oneshot::Sender<Result<Answer, Refusal>>>,
+    /// Set when the room turns out not to exist, and its mailbox is dropped unread.
+    pub is_missing: Arc<OnceLock<()>>,
+}
+
+/// The node has lost its lease: stop at once.
+pub(crate) struct Abandon;
 
 /// The hub is stopping: save what there is to save.
 pub(crate) struct Shutdown;
@@ -53,6 +65,7 @@ pub(crate) enum Exit {
     ReadFailed,
     WriteFailed,
     HubStopping,
+    LeaseLost,
 }
 
 /// Asks the supervisor to send the room nothing more, and to keep its recent reads until it wakes. It refuses while a
@@ -61,7 +74,7 @@ pub(crate) type Retire = Box<dyn Fn(Vec<Accepted>) -> bool>;
 
 struct Held {
     verdict: Result<Answer, Refusal>,
-    reply: oneshot::Sender<Result<Answer, Refusal>>,
+    reply: Reply,
     _permits: [OwnedSemaphorePermit; 2],
     span: Span,
     accepted: Instant,
@@ -169,8 +182,12 @@ impl RoomActor {
         let mut spans: Vec<_> = traces.map(|trace| trace.span("commit")).collect();
         self.writing = Some(std::mem::take(&mut self.waiting));
         let write = Arc::new(self.state.take_write());
-        let commit = self.services.store.commit(write.clone()).into_actor(self);
-        context.spawn(commit.map(move |result, room, context| {
+        let commit = self.services.accounts.shared_with(
+            &self.state.room.tenant,
+            &self.state.account,
+            self.services.store.commit(write.clone()),
+        );
+        context.spawn(commit.into_actor(self).map(move |result, room, context| {
             if let Err(error) = &result {
                 spans.iter_mut().for_each(|span| span.fail(error));
             }
@@ -256,10 +273,24 @@ impl Drop for RoomActor {
     }
 }
 
-impl Held {
-    fn release(self) {
+impl Reply {
+    fn send(&mut self, verdict: Result<Answer, Refusal>) {
         // The asker may have hung up.
-        self.reply.send(self.verdict).ok();
+        self.to.take().map(|asker| asker.send(verdict));
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        if self.is_missing.get().is_some() {
+            self.send(Err(no_such_room()));
+        }
+    }
+}
+
+impl Held {
+    fn release(mut self) {
+        self.reply.send(self.verdict);
     }
 }
 
@@ -300,5 +331,17 @@ impl Handler<Shutdown> for RoomActor {
         self.pushers.clear();
         self.state.save_progress(clock::now_ms());
         self.carry_on(context);
+    }
+}
+
+impl Message for Abandon {
+    type Result = ();
+}
+
+impl Handler<Abandon> for RoomActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Abandon, context: &mut Context<Self>) {
+        self.exit(Exit::LeaseLost, context);
     }
 }

@@ -1,4 +1,4 @@
-//! What a room is asked and what it answers. Both are plain data, and name who asks.
+//! What a room is asked and what it answers. Both are plain data that name who asks, so they can cross to another node.
 
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::entry::{Body, Draft, Entry};
@@ -11,13 +11,13 @@ use roomhub_protocol::room::route::RouteStatus;
 use roomhub_protocol::work::flow::{ErasedTurn, NewTurn, Turn};
 use roomhub_protocol::work::mission::op::Create;
 use roomhub_protocol::{Did, Refusal};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::delivery::Seat;
 use crate::store::{FileName, Receipt, RoomKey, Timed, Tip};
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     /// A message whose signature has been verified.
     Signed(Sender, Action),
@@ -29,16 +29,20 @@ pub(crate) enum Command {
     Tick { oldest: Vec<Tip> },
     /// The deadline of a flow, or a lease in a mission, may have passed.
     Due(Timed),
+    /// Wakes the room. From another node, it also asks for the room's pages.
+    Follow,
+    /// Only wakes it, so that it goes on pushing.
+    Wake,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Sender {
     pub did: Did,
     pub receipt: Receipt,
     pub context_id: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Action {
     /// Faults of content are found outside the room, but told only to those who may post.
     Post(Result<NewPost, Refusal>),
@@ -71,7 +75,7 @@ pub(crate) enum Action {
     Erase,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct NewPost {
     pub draft: Draft,
     pub auto: bool,
@@ -82,7 +86,7 @@ pub(crate) struct NewPost {
     pub sealed_after: Option<u64>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct StoredPost {
     pub author: Did,
     pub digest: Hash,
@@ -91,7 +95,7 @@ pub(crate) struct StoredPost {
 }
 
 /// What to set on a member. What is absent stays as it is, or for a new member has its default.
-#[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct MemberPatch {
     #[schema(value_type = Option<String>)]
@@ -101,7 +105,7 @@ pub(crate) struct MemberPatch {
     pub capabilities: Option<Vec<Name>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Answer {
     Outcome(Box<RawValue>),
     /// Leave to read. The reading itself happens outside the room.
@@ -123,7 +127,7 @@ pub(crate) enum Answer {
     Standings(List<Standing>, u64),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Lookup {
     pub room: RoomKey,
     /// The last entry before those that the asker may see.
@@ -132,7 +136,7 @@ pub(crate) struct Lookup {
 }
 
 /// What the room itself knows of delivery to a member.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Standing {
     pub info: MemberInfo,
     pub joined_seq: u64,
@@ -156,7 +160,7 @@ impl Command {
         match self {
             Self::Signed(_, Action::Post(Ok(post))) => 512 + 2 * post.draft.size(),
 
-            Self::Subscribe { .. } => 256,
+            Self::Subscribe { .. } | Self::Follow | Self::Wake => 256,
             // It may carry a text's worth of payloads.
             Self::Signed(_, Action::Op { op, .. }) if OpKind::from(&**op).carries_payloads() => 128 << 10,
             _ => 4096,
@@ -166,7 +170,7 @@ impl Command {
 
 impl Action {
     /// The operation whose rights this needs, if it is one.
-    pub(super) fn kind(&self) -> Option<OpKind> {
+    pub(crate) fn kind(&self) -> Option<OpKind> {
         match self {
             Self::Op { op, .. } => Some(OpKind::from(&**op)),
             Self::InvalidOp(invalid) => invalid.kind,

@@ -15,7 +15,7 @@ mod rules;
 mod state;
 mod uploads;
 
-pub(crate) use actor::{Exit, Job, Retire, RoomActor, Services, Shutdown};
+pub(crate) use actor::{Abandon, Exit, Job, Reply, Retire, RoomActor, Services, Shutdown};
 pub(crate) use command::{Action, Answer, Command, Lookup, MemberPatch, NewPost, Sender, Standing, StoredPost};
 pub(crate) use limits::Limits;
 pub(crate) use rules::{NewRoom, create, invite_code};

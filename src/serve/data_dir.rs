@@ -11,6 +11,7 @@ use crate::config::{ADMIN_TOKEN_FILE, ADMIN_URL_FILE, Config};
 use crate::store::{Address, Location, MasterKey, SqliteFile};
 
 const DATABASE_FILE: &str = "roomhub.db";
+const HOME_FILE: &str = "node-id";
 pub(crate) const MASTER_KEY_FILE: &str = "master-key";
 
 pub(crate) struct DataDir<'a> {
@@ -93,6 +94,18 @@ impl<'a> DataDir<'a> {
         }
         self.write(ADMIN_URL_FILE, admin_url)?;
         Ok(token.trim().into())
+    }
+
+    /// What tells this directory from any other, with the lock that shows its last process to have ended. It is `None`
+    /// while another process has the directory.
+    pub(super) fn home(&self) -> anyhow::Result<Option<(String, File)>> {
+        let path = &self.config.data_dir;
+        let lock = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
+        if lock.try_lock().is_err() {
+            return Ok(None);
+        }
+        let home = self.read(HOME_FILE)?.map_or_else(|| self.generate(HOME_FILE), Ok)?;
+        Ok(Some((home.trim().into(), lock)))
     }
 
     pub(crate) fn read(&self, name: &str) -> anyhow::Result<Option<String>> {

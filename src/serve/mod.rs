@@ -2,6 +2,7 @@
 
 pub(crate) mod data_dir;
 mod memory;
+mod node;
 
 use std::io::Write as _;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -59,12 +60,15 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     // Connections, rooms and the group commit share these threads, so that on one core nothing crosses a thread.
     let arbiters: Vec<_> = (0..std::thread::available_parallelism()?.get()).map(|_| Arbiter::new().handle()).collect();
     arbiters[0].spawn_fn(|| drop(actix::spawn(committer)));
-    let push = Arc::new(Push::new(config.allow_route_net.clone(), config.push_proxy.clone()));
+    let port = members.local_addr()?.port();
+    let (cluster, _home) = node::prepare(&config, &data, &store, port, &arbiters[arbiters.len() - 1]).await?;
+    let push = Arc::new(Push::new(config.allow_route_net.clone(), config.push_proxy.clone(), cluster.clone()));
+    let accounts = Accounts::new(store.clone(), cluster.clone());
     let idle = Duration::from_secs(config.room_idle_seconds.into());
-    let services =
-        Services { store: store.clone(), push: push.clone(), accounts: Arc::new(Accounts::new(store.clone())), idle };
+    let services = Services { store: store.clone(), cluster: cluster.clone(), push: push.clone(), accounts, idle };
     let supervisor = Supervisor::new(services, config.limits(), origin.clone(), arbiters.clone());
-    let gateway = Gateway::new(supervisor.clone(), &config, members.local_addr()?.port());
+    let gateway = Gateway::new(supervisor.clone(), &config, port);
+    node::join(&supervisor).await;
     let (scraper, monitors) = (
         Scraper { prometheus: metrics.clone(), store: store.clone() },
         monitors.map(TcpListener::into_std).transpose()?,
@@ -86,19 +90,24 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     };
     let mut outcome = Ok(());
     tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        () = gateway.accept(members, &arbiters) => {}
-        () = jobs::run(supervisor.clone()) => {}
-        () = sweep => {}
-        error = key_retired(&store) => outcome = Err(error),
-    }
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = gateway.accept(members, &arbiters) => {}
+            () = jobs::run(supervisor.clone()) => {}
+            () = supervisor.keep_up() => {}
+    () = gateway.send_away_while_sidelined() => {}
+            () = sweep => {}
+            error = key_retired(&store) => outcome = Err(error),
+        }
 
     tracing::info!("stopping: finishing what was accepted");
-    finish("rooms' writes", supervisor.drain()).await;
+    cluster.begin_leaving();
+    if finish("rooms' writes", supervisor.drain()).await & finish("rooms", supervisor.stop()).await {
+        finish("the other nodes", cluster.hand_over()).await;
+    }
     finish("connections", gateway.close()).await;
     finish("admin calls", admin_handle.stop(true)).await;
-    finish("rooms", supervisor.stop()).await;
+    finish("the lease", cluster.leave()).await;
     finish("the store", store.close()).await;
     outcome
 }
@@ -111,10 +120,12 @@ async fn key_retired(store: &Store) -> anyhow::Error {
     anyhow::anyhow!("the master key has been rotated; start the hub with ROOMHUB_MASTER_KEY set to the new one")
 }
 
-async fn finish(what: &str, step: impl Future<Output = ()>) {
-    if timeout(STOP_PATIENCE, step).await.is_err() {
-        tracing::warn!("stopping without waiting longer for {what}");
-    }
+/// Gives whether `step` ended in time.
+async fn finish(what: &str, step: impl Future<Output = ()>) -> bool {
+    timeout(STOP_PATIENCE, step)
+        .await
+        .inspect_err(|_| tracing::warn!("stopping without waiting longer for {what}"))
+        .is_ok()
 }
 
 fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {

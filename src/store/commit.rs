@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::leases::{self, Fence};
 use super::sql::{Connection, Pool, Sql, sql};
 use super::{Chore, EntryRow, MasterKey, PATIENCE, RoomKey, RoomWrite, Store, StoreError, entries};
 use crate::clock;
@@ -55,8 +56,8 @@ impl Store {
 }
 
 /// Commits jobs until the store is dropped. The queue is bounded by what rooms admit, each with one write in flight.
-pub(super) async fn run(pool: Pool, key: MasterKey, mut jobs: mpsc::UnboundedReceiver<Job>) {
-    let mut committer = Committer { pool, key, db: None, log_holds_erased: true };
+pub(super) async fn run(pool: Pool, key: MasterKey, fence: Fence, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    let mut committer = Committer { pool, key, fence, db: None, log_holds_erased: true };
     loop {
         let first = match timeout(KEEP_CONNECTION, jobs.recv()).await {
             Ok(job) => job,
@@ -81,6 +82,7 @@ pub(super) async fn run(pool: Pool, key: MasterKey, mut jobs: mpsc::UnboundedRec
 struct Committer {
     pool: Pool,
     key: MasterKey,
+    fence: Fence,
     db: Option<Connection>,
     /// Whether SQLite's write-ahead log may still hold something that was erased.
     log_holds_erased: bool,
@@ -90,6 +92,7 @@ impl Committer {
     async fn commit(&mut self, batch: Vec<Job>) {
         match self.attempt(&batch).await {
             Ok(()) => batch.into_iter().for_each(Job::succeed),
+            Err(error) if error.is_fenced() => {}
             // The database said no, so nothing was written, and it may be one room's fault.
             Err(StoreError::Database(sqlx::Error::Database(_))) if batch.len() > 1 => {
                 for job in batch {
@@ -150,12 +153,16 @@ impl Committer {
             Some(db) => db,
             empty => empty.insert(self.pool.acquire().await?),
         };
+        let lease = self.fence.lease();
         if statements.is_empty() && entries::inserts_at_once(db, rows.len()) {
             // One statement is a transaction by itself, which saves two round trips.
-            return entries::insert(db, &rows).await;
+            return entries::insert(db, &rows, lease).await;
         }
         db.execute(sql!("BEGIN")).await?;
-        entries::insert(db, &rows).await?;
+        match lease {
+            Some(lease) if rows.is_empty() => db.execute(leases::hold(lease)).await?,
+            _ => entries::insert(db, &rows, lease).await?,
+        }
         for statement in statements {
             db.execute(statement).await?;
         }

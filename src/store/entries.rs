@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use roomhub_protocol::Did;
 use roomhub_protocol::room::page::{Hash, MAX_PAGE_BYTES, Slot};
+use serde::{Deserialize, Serialize};
 
 use super::sql::{Connection, Row, Sql, columns, sql};
-use super::{Receipt, Room, RoomKey, Store, StoreError};
+use super::{NodeId, Receipt, Room, RoomKey, Store, StoreError};
 
 /// The most rows that one read looks at.
 const ROWS_AT_ONCE: u64 = 1000;
@@ -16,7 +17,7 @@ pub(super) const BYTES_DELETED_AT_ONCE: u64 = 2 << 20;
 const SQLITE_ROWS_AT_ONCE: usize = 64;
 
 /// Where a log stands after one of its entries.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Tip {
     pub seq: u64,
     pub at: u64,
@@ -30,7 +31,7 @@ pub(crate) struct Tip {
 }
 
 /// How long programs have been answering each other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LoopCount {
     pub turns: u32,
     /// When the latest turn was taken.
@@ -177,8 +178,12 @@ fn sqlite_chunk(rows: usize) -> usize {
     1 << rows.clamp(1, SQLITE_ROWS_AT_ONCE).ilog2()
 }
 
-/// The bulk insert, which is the one statement that differs between the stores.
-pub(super) async fn insert(db: &mut Connection, mut rows: &[(RoomKey, &EntryRow)]) -> Result<(), StoreError> {
+/// The bulk insert, which is the one statement that differs between the stores. It holds `lease` too, which saves a round trip.
+pub(super) async fn insert(
+    db: &mut Connection,
+    mut rows: &[(RoomKey, &EntryRow)],
+    lease: Option<NodeId>,
+) -> Result<(), StoreError> {
     use super::sql::ToColumn as _;
     const INTO: &str = "INSERT INTO entries (room, seq, at, bytes, posts, hash, receipt, loop_guard, line)";
 
@@ -186,7 +191,7 @@ pub(super) async fn insert(db: &mut Connection, mut rows: &[(RoomKey, &EntryRow)
         && !rows.is_empty()
     {
         let integers = |field: fn(&Tip) -> u64| rows.iter().map(|(_, row)| field(&row.tip) as i64).collect::<Vec<_>>();
-        sqlx::query(sqlx::AssertSqlSafe(format!("{INTO} SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9)")))
+        sqlx::query(sqlx::AssertSqlSafe(format!("{INTO} SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9) WHERE (SELECT $10::BIGINT IS NULL OR hold_lease($10))")))
             .bind(rows.iter().map(|(room, _)| room.0).collect::<Vec<_>>())
             .bind(integers(|tip| tip.seq))
             .bind(integers(|tip| tip.at))
@@ -196,7 +201,8 @@ pub(super) async fn insert(db: &mut Connection, mut rows: &[(RoomKey, &EntryRow)
             .bind(rows.iter().map(|(_, row)| row.receipt.to_column().into_bytes()).collect::<Vec<_>>())
             .bind(rows.iter().map(|(_, row)| row.tip.loop_count.to_column().into_bytes()).collect::<Vec<_>>())
             .bind(rows.iter().map(|(_, row)| row.line.as_bytes()).collect::<Vec<_>>())
-            .execute(&mut **db)
+            .bind(lease.map(i64::from))
+.execute(&mut **db)
             .await?;
         return Ok(());
     }

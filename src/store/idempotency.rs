@@ -56,15 +56,22 @@ impl Store {
     }
 }
 
-pub(super) fn put(key: AttemptKey, tenant: Option<&TenantId>, attempt: &Attempt, now: u64) -> Sql {
+pub(super) fn begin(key: AttemptKey, tenant: Option<&TenantId>, attempt: &Attempt, now: u64) -> Sql {
     sql!(
-        "INSERT INTO idempotency_keys (id, at, tenant, attempt) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (id) DO UPDATE SET attempt = $4",
+        "INSERT INTO idempotency_keys (id, at, tenant, attempt) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         key.id(),
         now,
         tenant,
-        Cipher::new(key.0.0).seal(b"", json::text(attempt).as_bytes()),
+        seal(key, attempt),
     )
+}
+
+pub(super) fn finish(key: AttemptKey, attempt: &Attempt) -> Sql {
+    sql!("UPDATE idempotency_keys SET attempt = $2 WHERE id = $1", key.id(), seal(key, attempt))
+}
+
+fn seal(key: AttemptKey, attempt: &Attempt) -> Vec<u8> {
+    Cipher::new(key.0.0).seal(b"", json::text(attempt).as_bytes())
 }
 
 pub(super) fn remove(key: AttemptKey) -> Sql {

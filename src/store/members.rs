@@ -8,13 +8,14 @@ use roomhub_protocol::room::outcome::{MemberInfo, RequestInfo};
 use roomhub_protocol::room::policy::Role;
 use roomhub_protocol::room::route::Route;
 use roomhub_protocol::{Did, json};
+use serde::{Deserialize, Serialize};
 
 use super::sql::{Connection, Row, Sql, sql};
 use super::vault::Owner;
 use super::{MasterKey, RoomKey, Store, StoreError, routes};
 
 /// One membership, from a join until its end.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub info: MemberInfo,
     pub capabilities: Vec<Name>,
@@ -63,6 +64,10 @@ impl Roster {
 
     pub(crate) fn owners(&self) -> usize {
         self.owners
+    }
+
+    pub(crate) fn members(&self) -> impl Iterator<Item = &Arc<Member>> {
+        self.by_joining.values()
     }
 
     /// The members who joined after entry `seq`, earliest first.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use roomhub_protocol::room::mls::{Base64, GET_BYTES, Part, Status};
 use roomhub_protocol::room::policy::Confidentiality;
 use roomhub_protocol::{Did, json};
+use serde::{Deserialize, Serialize};
 
 use super::sql::{Connection, Row, Sql, sql};
 use super::{Room, RoomKey, Store, StoreError};
 
 /// Which of a room's files.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum FileName {
     Snapshot,
     Welcome(Did),

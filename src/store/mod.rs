@@ -12,6 +12,7 @@ mod flows;
 mod idempotency;
 mod invites;
 mod keystates;
+mod leases;
 mod members;
 mod memory;
 mod missions;
@@ -37,12 +38,14 @@ pub(crate) use audit::AuditEntry;
 pub(crate) use entries::{EntryRow, LoopCount, Stretch, Tip};
 pub(crate) use idempotency::{Attempt, AttemptKey};
 pub(crate) use invites::Invite;
+pub(crate) use leases::{Claim, Node, NodeId, NodeState, Ownership};
 pub(crate) use members::{Member, Request, Roster, Sanction};
 pub(crate) use missions::MissionWrite;
 pub(crate) use mls::{FileName, MlsFile};
 pub(crate) use open::{Address, Location, SqliteFile};
 pub(crate) use receipts::{Accepted, Outcome, Receipt};
 pub(crate) use records::{Record, RecordKey, Timed};
+use roomhub_protocol::room::Name;
 use roomhub_protocol::room::mls::Status;
 use roomhub_protocol::{Did, Identity, Reason, Refusal};
 pub(crate) use rooms::{Listing, Room, RoomKey, RoomLimits};
@@ -66,6 +69,9 @@ pub(crate) struct Store(Arc<Inner>);
 struct Inner {
     readers: Pool,
     writer: Pool,
+    /// For renewing the lease, which must not wait behind other work.
+    heartbeat: Pool,
+    fence: leases::Fence,
     commits: mpsc::UnboundedSender<commit::Job>,
     /// Keeps readers who are catching up from taking every connection.
     catch_ups: Semaphore,
@@ -79,7 +85,7 @@ struct Inner {
 pub(crate) enum StoreError {
     #[error(transparent)]
     Database(#[from] sqlx::Error),
-    #[error("the database did not answer in {PATIENCE:?}")]
+    #[error("the database did not answer in time")]
     TimedOut,
     #[error("the group commit failed")]
     NotCommitted,
@@ -118,6 +124,13 @@ pub(crate) struct Snapshot {
     pub accepted: Vec<Accepted>,
 }
 
+/// What has become of a room since one of its entries.
+pub(crate) enum Since {
+    Nothing,
+    Grown { tip: Tip, name: Name, members: Vec<Arc<Member>>, is_closed: bool },
+    Erased,
+}
+
 impl Store {
     /// The room `did`, if there is one.
     pub(crate) async fn load(&self, did: Did, now: u64) -> Result<Option<Snapshot>, StoreError> {
@@ -143,6 +156,22 @@ impl Store {
         .await
     }
 
+    /// What a feed knows of the room `did` apart from its entries, if the log has grown past `seq`.
+    pub(crate) async fn audience_since(&self, did: Did, seq: u64) -> Result<Since, StoreError> {
+        self.read(async |db| {
+            let Some((key, tip)) = entries::tip(db, did).await? else { return Ok(Since::Erased) };
+            if tip.seq <= seq {
+                return Ok(Since::Nothing);
+            }
+            let Some((room, _)) = rooms::find(db, &self.0.master_key, did).await? else { return Ok(Since::Erased) };
+            let members = members::members(db, key).await?;
+            // A room that closed after `tip` has entries that its readers must still get.
+            let is_closed = room.closed_at.is_some() && entries::tip(db, did).await? == Some((key, tip));
+            Ok(Since::Grown { tip, name: room.name, members, is_closed })
+        })
+        .await
+    }
+
     /// Whether the database answers.
     pub(crate) async fn ping(&self) -> Result<(), StoreError> {
         self.read(async |db| db.execute(sql!("SELECT 1 FROM hub")).await).await
@@ -162,18 +191,26 @@ impl Store {
 
     /// Closes the connections, once nothing more will be written.
     pub(crate) async fn close(&self) {
-        tokio::join!(self.0.readers.close(), self.0.writer.close());
+        tokio::join!(self.0.readers.close(), self.0.writer.close(), self.0.heartbeat.close());
     }
 
     async fn read<T>(
         &self,
         query: impl AsyncFnOnce(&mut Connection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let mut db = self.0.readers.acquire().await?;
-        let Ok(result) = tokio::time::timeout(PATIENCE, query(&mut db)).await else {
-            db.discard();
-            return Err(StoreError::TimedOut);
-        };
-        result
+        read_within(&self.0.readers, PATIENCE, query).await
     }
+}
+
+async fn read_within<T>(
+    pool: &Pool,
+    patience: Duration,
+    query: impl AsyncFnOnce(&mut Connection) -> Result<T, StoreError>,
+) -> Result<T, StoreError> {
+    let mut db = tokio::time::timeout(patience, pool.acquire()).await.map_err(|_| StoreError::TimedOut)??;
+    let Ok(result) = tokio::time::timeout(patience, query(&mut db)).await else {
+        db.discard();
+        return Err(StoreError::TimedOut);
+    };
+    result
 }

@@ -14,6 +14,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions as _, Connection as _, Database, PgConnection, SqliteConnection};
 use tokio::sync::{Semaphore, mpsc};
 
+use super::leases::Fence;
 use super::sql::{Pool, sql};
 use super::{Inner, MasterKey, PATIENCE, Store, Tenant, commit, tenants};
 
@@ -71,14 +72,15 @@ impl Store {
         master_key: MasterKey,
     ) -> anyhow::Result<(Self, impl Future<Output = ()> + Send + use<>)> {
         let reader_count = connections - 1;
-        let (readers, writer) = match location {
+        let sizes = [reader_count, 1, 1];
+        let [readers, writer, heartbeat] = match location {
             Location::Postgres(url) => {
                 let options = open_postgres(url).await?;
-                (Pool::Postgres(pool(&options, reader_count)), Pool::Postgres(pool(&options, 1)))
+                sizes.map(|size| Pool::Postgres(pool(&options, size)))
             }
             Location::Sqlite(file) => {
                 let options = open_sqlite(&file.path).await.with_context(|| format!("cannot use {:?}", file.path))?;
-                (Pool::Sqlite(pool(&options, reader_count)), Pool::Sqlite(pool(&options, 1)))
+                sizes.map(|size| Pool::Sqlite(pool(&options, size)))
             }
         };
         check_master_key(&readers, &master_key).await?;
@@ -90,10 +92,20 @@ impl Store {
         readers.acquire().await?.execute(tenants::add(&default)).await?;
 
         let (commits, jobs) = mpsc::unbounded_channel();
-        let committer = commit::run(writer.clone(), master_key.clone(), jobs);
+        let fence = Fence::default();
+        let committer = commit::run(writer.clone(), master_key.clone(), fence.clone(), jobs);
         let catch_ups = Semaphore::new(reader_count.div_ceil(2) as usize);
         Ok((
-            Self(Arc::new(Inner { readers, writer, commits, catch_ups, searches: Semaphore::new(1), master_key })),
+            Self(Arc::new(Inner {
+                readers,
+                writer,
+                heartbeat,
+                fence,
+                commits,
+                catch_ups,
+                searches: Semaphore::new(1),
+                master_key,
+            })),
             committer,
         ))
     }

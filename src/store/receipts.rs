@@ -8,6 +8,7 @@ use roomhub_protocol::json;
 use roomhub_protocol::message::{Envelope, REPLAY_WINDOW_SECONDS};
 use roomhub_protocol::room::outcome::Posted;
 use roomhub_protocol::room::page::Hash;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
@@ -17,7 +18,8 @@ use super::{RoomKey, Store, StoreError};
 const WINDOW_MS: u64 = REPLAY_WINDOW_SECONDS * 1000;
 
 /// Identifies a message without holding any of it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Hash", from = "Hash")]
 pub(crate) struct Receipt {
     /// From its `messageId`.
     pub id: [u8; 16],
@@ -25,10 +27,19 @@ pub(crate) struct Receipt {
     content: [u8; 16],
 }
 
-columns!(Bytes(Vec<u8>): Receipt => |receipt| [receipt.id, receipt.content].concat(), |stored| {
-    let (id, content) = stored.split_first_chunk()?;
-    Some(Receipt { id: *id, content: content.try_into().ok()? })
-});
+columns!(Bytes(Vec<u8>): Receipt => |receipt| Hash::from(*receipt).0.to_vec(), |stored| Some(Hash(stored.try_into().ok()?).into()));
+
+impl From<Receipt> for Hash {
+    fn from(Receipt { id, content }: Receipt) -> Self {
+        Self(std::array::from_fn(|place| [id, content].as_flattened()[place]))
+    }
+}
+
+impl From<Hash> for Receipt {
+    fn from(Hash(both): Hash) -> Self {
+        Self { id: half(&both), content: half(&both[16..]) }
+    }
+}
 
 impl Receipt {
     /// The `id` of the receipt of any message with this `messageId`.

@@ -7,6 +7,7 @@ use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::work::flow::{Flow, Namesakes};
 use roomhub_protocol::work::memory::Remembered;
 use roomhub_protocol::work::mission::Mission;
+use serde::{Deserialize, Serialize};
 
 use super::sql::{Sql, sql};
 use super::{RoomKey, Store, StoreError, flows, memory, missions};
@@ -20,7 +21,7 @@ pub(crate) enum RecordKey {
 }
 
 /// A record that may have a deadline, by its number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Timed {
     Flow(u64),
     Mission(u64),

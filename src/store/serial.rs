@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::{fmt, num, str};
 
 use super::sql::columns;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Serial(pub(super) i64);
 
 columns!(Integer(i64): Serial => |serial| serial.0, |stored| Some(Serial(stored)));
@@ -19,6 +20,18 @@ impl Serial {
         // The random part keeps apart two processes that make one in the same millisecond.
         LATEST.fetch_max((now as i64) << 20 | rand::random_range(0..1 << 19), Ordering::Relaxed);
         Self(LATEST.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl From<i64> for Serial {
+    fn from(number: i64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<Serial> for i64 {
+    fn from(serial: Serial) -> Self {
+        serial.0
     }
 }
 

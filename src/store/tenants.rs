@@ -85,6 +85,13 @@ pub(crate) struct Usage {
     pub posts: u64,
 }
 
+impl Quotas {
+    /// Whether any of them limits what the tenant holds.
+    pub(crate) fn are_measured(self) -> bool {
+        self.max_rooms.or(self.max_members).or(self.max_bytes).is_some()
+    }
+}
+
 impl Store {
     pub(crate) async fn tenant(&self, id: &TenantId) -> Result<Option<Tenant>, StoreError> {
         self.read(async |db| db.one(sql!("SELECT * FROM tenants WHERE tenant = $1", id), tenant).await).await

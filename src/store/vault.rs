@@ -17,6 +17,7 @@ const NONCE_BYTES: usize = 24;
 pub(crate) struct MasterKey {
     cipher: Cipher,
     id: String,
+    cluster_secret: [u8; 32],
 }
 
 impl FromStr for MasterKey {
@@ -25,7 +26,8 @@ impl FromStr for MasterKey {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let key: [u8; 32] = hex::decode_to_array(text.trim())?;
         let fingerprint = Hash::of([b"roomhub master key id:", &key[..]].concat());
-        Ok(Self { cipher: Cipher::new(key), id: hex::encode(&fingerprint.0[..8]) })
+        let Hash(cluster_secret) = Hash::of([b"roomhub cluster secret:", &key[..]].concat());
+        Ok(Self { cipher: Cipher::new(key), id: hex::encode(&fingerprint.0[..8]), cluster_secret })
     }
 }
 
@@ -43,6 +45,11 @@ impl MasterKey {
     /// Names the key without giving it away.
     pub(crate) fn id(&self) -> &String {
         &self.id
+    }
+
+    /// What the nodes of a cluster seal their messages under.
+    pub(crate) fn cluster_secret(&self) -> [u8; 32] {
+        self.cluster_secret
     }
 
     pub(super) fn seal(&self, owner: Owner, secret: &[u8]) -> Vec<u8> {

@@ -80,7 +80,9 @@ pub(crate) enum Chore {
     AddToken(Token, Hash),
     RemoveToken(String),
     Audit(Box<AuditEntry>),
-    PutAttempt(AttemptKey, Option<TenantId>, Attempt),
+    /// Unless there is one already.
+    BeginAttempt(AttemptKey, Option<TenantId>, Attempt),
+    FinishAttempt(AttemptKey, Attempt),
     RemoveAttempt(AttemptKey),
     /// Deletes receipts, invites and idempotency keys whose time has passed.
     Expire,
@@ -152,7 +154,8 @@ impl Chore {
             Self::AddToken(token, secret) => vec![tokens::add(token, *secret)],
             Self::RemoveToken(id) => vec![tokens::remove(id)],
             Self::Audit(entry) => vec![audit::put(entry)],
-            Self::PutAttempt(key, tenant, attempt) => vec![idempotency::put(*key, tenant.as_ref(), attempt, now)],
+            Self::BeginAttempt(key, tenant, attempt) => vec![idempotency::begin(*key, tenant.as_ref(), attempt, now)],
+            Self::FinishAttempt(key, attempt) => vec![idempotency::finish(*key, attempt)],
             Self::RemoveAttempt(key) => vec![idempotency::remove(*key)],
             Self::Expire => vec![receipts::expire(now), invites::expire(now), idempotency::expire(now)],
         }

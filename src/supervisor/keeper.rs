@@ -4,7 +4,6 @@
 //! store after either.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::dev::channel::{self, AddressReceiver};
 use actix::{Addr, ArbiterHandle, Context};
@@ -59,29 +58,30 @@ impl Keeper {
             // Its last write may still be queued, and the next actor must load what comes of it.
             supervisor.services.store.settle().await;
         }
+        if let End::Panicked | End::LoadFailed | End::Exited(Exit::ReadFailed | Exit::WriteFailed) = end {
+            // A failed write may have committed after all, and readers would not hear of it before the next command.
+            supervisor.feeds.get(room).inspect(|feed| feed.mark_stale());
+        }
         supervisor.rooms.remove_if(&room, |_, current| Arc::ptr_eq(current, &live));
         drop(live);
-        let pause = match end {
-            End::Exited(Exit::Asleep | Exit::HubStopping) => return,
+        match end {
+            End::Exited(Exit::Asleep | Exit::HubStopping | Exit::LeaseLost) => {}
             End::Exited(Exit::Erased) | End::Missing => {
-                return supervisor.feeds.get(room).iter().for_each(|feed| feed.abandon());
+                supervisor.feeds.get(room).inspect(|feed| feed.abandon());
             }
             End::Exited(Exit::ReadFailed | Exit::WriteFailed) | End::Panicked => {
                 tracing::warn!(%room, "a room stopped, and will be loaded again");
                 METRICS.room_restarts.increment(1);
-                Duration::from_millis(50)
             }
-            End::LoadFailed => Duration::from_secs(1),
-        };
-        // The failed write may have committed after all, and readers would not hear of it before the next command.
-        tokio::time::sleep(pause).await;
-        if supervisor.feeds.get(room).is_some_and(|feed| feed.has_readers()) {
-            supervisor.rouse(room);
+            End::LoadFailed => {}
         }
     }
 
     async fn run(self, mailbox: AddressReceiver<RoomActor>) -> End {
         let Self { supervisor, room, live } = &self;
+        if !supervisor.services.cluster.holds_lease() {
+            return End::LoadFailed;
+        }
         let load = async {
             let Some(snapshot) = supervisor.services.store.load(*room, clock::now_ms()).await? else {
                 return Ok(None);

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use roomhub_protocol::message::session::EndReason;
 use roomhub_protocol::room::invite;
-use roomhub_protocol::room::op::{Join, Op, Paging, Read};
-use roomhub_protocol::room::outcome::{Invited, List};
+use roomhub_protocol::room::op::{Join, Op, Read};
+use roomhub_protocol::room::outcome::Invited;
 use roomhub_protocol::room::route::Route;
 use roomhub_protocol::work::flow::ErasedTurn;
 use roomhub_protocol::{Did, Refusal, json};
@@ -17,8 +17,8 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::{Supervisor, look_up};
-use crate::delivery::{Presence, Reader, Seat, Stop, history_pruned};
-use crate::room::{Action, Answer, Command, Sender, Standing, StoredPost};
+use crate::delivery::{Reader, Seat, Stop, history_pruned};
+use crate::room::{Action, Answer, Command, Sender, StoredPost};
 use crate::store::{no_such_room, unavailable};
 use crate::telemetry::Trace;
 
@@ -107,20 +107,6 @@ impl Supervisor {
         };
         let after = seat.after;
         Ok((self.reader(room, seat, Some(gate))?, after))
-    }
-
-    /// Where some of a room's members stand, and the number of its last entry.
-    pub(crate) async fn standings(
-        self: &Arc<Self>,
-        room: Did,
-        paging: Paging,
-    ) -> Result<(List<(Standing, Presence)>, u64), Refusal> {
-        let answer = self.send(room, Command::Operator(Action::Standings(paging)), &Trace::default())?.await?;
-        let (Answer::Standings(List { items, next }, last_seq), Some(feed)) = (answer, self.feeds.get(room)) else {
-            return Err(unavailable());
-        };
-        let presence = feed.presence(&items.iter().map(|standing| standing.info.did).collect::<Vec<_>>());
-        Ok((List { items: items.into_iter().zip(presence).collect(), next }, last_seq))
     }
 
     fn reader(&self, room: Did, seat: Seat, gate: Option<Arc<Semaphore>>) -> Result<Reader, Refusal> {

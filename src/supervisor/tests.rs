@@ -1,21 +1,28 @@
 //! Failures that cannot be provoked from outside a hub.
 
 use actix::{Arbiter, Context, Handler, Message, System};
+use futures_util::FutureExt as _;
 use serde_json::Value;
 
 use super::*;
+use crate::cluster::Cluster;
 use crate::delivery::push::Push;
 use crate::fixtures::{NO_LIMITS, TestStore, did, new_room, post, sender};
 use crate::tenants::Accounts;
 
 fn supervisor(store: &TestStore) -> Arc<Supervisor> {
+    let cluster = Cluster::new((*store).clone(), "test".into(), None, Duration::MAX, None);
     let services = Services {
         store: (*store).clone(),
-        accounts: Arc::new(Accounts::new((*store).clone())),
-        push: Arc::new(Push::new(Vec::new(), None)),
+        accounts: Accounts::new((*store).clone(), cluster.clone()),
+        push: Arc::new(Push::new(Vec::new(), None, cluster.clone())),
+        cluster,
         idle: Duration::from_secs(60),
     };
-    Supervisor::new(services, NO_LIMITS, String::new(), vec![Arbiter::current()])
+    let supervisor = Supervisor::new(services, NO_LIMITS, String::new(), vec![Arbiter::current()]);
+    let kept = supervisor.clone();
+    actix::spawn(async move { kept.keep_up().await });
+    supervisor
 }
 
 /// Queues a post at once, and gives its number.
@@ -95,7 +102,8 @@ fn a_full_room_refuses_at_once_and_others_go_on() {
 
         // The room shares this thread, so it answers nothing until the test awaits.
         let refusal = (0..ROOM_BYTES).find_map(|_| {
-            supervisor.send(flooded, Command::Operator(Action::RouteOf(did(0))), &Trace::default()).err()
+            let answer = supervisor.send(flooded, Command::Operator(Action::RouteOf(did(0))), &Trace::default());
+            answer.unwrap().now_or_never()?.err()
         });
         assert!(refusal.is_some_and(|refusal| refusal.reason == Reason::Overloaded && refusal.retry_after().is_some()));
         assert_eq!(post_to(&supervisor, quiet, 1).await, Ok(3));

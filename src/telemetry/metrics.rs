@@ -36,6 +36,16 @@ pub(crate) struct Metrics {
     pub readers: Gauge,
     pub queued_bytes: Gauge,
     pub pending_bytes: Gauge,
+    pub nodes: Gauge,
+    pub unreachable_nodes: Gauge,
+    pub lease_held: Gauge,
+    pub nats_connected: Gauge,
+    pub owned_rooms: Gauge,
+    pub leases_lost: Counter,
+    pub forwarded_commands: Counter,
+    pub relayed_pages: Counter,
+    pub link_bytes: Counter,
+    pub link_losses: Counter,
 }
 
 impl Metrics {
@@ -85,6 +95,31 @@ impl Metrics {
             readers: gauge("roomhub_readers", "Subscriptions, waiting reads and push workers"),
             queued_bytes: gauge("roomhub_queued_bytes", "Committed entries held for readers who have not taken them"),
             pending_bytes: gauge("roomhub_pending_bytes", "Commands that rooms have taken and not yet answered"),
+            nodes: gauge("roomhub_nodes", "Nodes that hold a lease, as this one last saw"),
+            unreachable_nodes: gauge(
+                "roomhub_nodes_unreachable",
+                "Those of them that this node cannot reach over NATS",
+            ),
+            lease_held: gauge("roomhub_lease_held", "1 while this node may serve rooms; 0 for a standby"),
+            nats_connected: gauge("roomhub_nats_connected", "1 while this node is connected to NATS"),
+            owned_rooms: gauge("roomhub_rooms_owned", "Rooms that this node of a cluster owns"),
+            leases_lost: counter(
+                "roomhub_leases_lost_total",
+                "Times that this node's lease was ended against its will",
+            ),
+            forwarded_commands: counter(
+                "roomhub_forwarded_commands_total",
+                "Commands sent to the node that owns their room",
+            ),
+            relayed_pages: counter(
+                "roomhub_relayed_pages_total",
+                "Committed pages sent to other nodes, once for each node",
+            ),
+            link_bytes: counter("roomhub_nats_sent_bytes_total", "What this node has sent over NATS"),
+            link_losses: counter(
+                "roomhub_link_losses_total",
+                "Times that messages to or from a node may have been lost",
+            ),
         }
     }
 }

@@ -12,7 +12,7 @@ use tracing_subscriber::EnvFilter;
 pub(crate) use self::metrics::{
     METRICS, Scraper, count_admin_request, count_mission_request, count_refusal, install_metrics,
 };
-pub(crate) use self::refusals::{Refusals, Refused, Subject};
+pub(crate) use self::refusals::{Refusals, Refused, Subject, latest_refusals};
 pub(crate) use self::traces::{Span, Trace, install_traces};
 
 /// actix logs each request or frame that it cannot parse, which would let any stranger fill the log.

@@ -144,6 +144,13 @@ impl Span {
 }
 
 impl Trace {
+    /// The trace that another node's [`Trace::traceparent`] names.
+    pub(crate) fn continuing(traceparent: &str) -> Self {
+        let context =
+            TraceContextPropagator::new().extract(&HashMap::from([("traceparent".into(), traceparent.into())]));
+        Self(Some(Arc::new(context.span().span_context().clone())))
+    }
+
     pub(crate) fn is_sampled(&self) -> bool {
         self.0.is_some()
     }

@@ -5,12 +5,13 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use roomhub_protocol::{Reason, Refusal};
+use serde::{Deserialize, Serialize};
 
 use crate::pace::{Pace, Rate};
 use crate::store::Quotas;
 
 /// Rooms, memberships and stored bytes, or a change in them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Holdings {
     rooms: i64,
     members: i64,
@@ -31,6 +32,14 @@ struct Books {
     is_deleted: bool,
     held: Holdings,
     posts: Pace,
+    /// What this node's rooms have booked that the other nodes have not been told of.
+    unshared: Booking,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Booking {
+    change: Holdings,
+    posts: u32,
 }
 
 impl Account {
@@ -54,15 +63,29 @@ impl Account {
                 Refusal::new(Reason::RateLimited, "this tenant's rooms are too busy; wait and retry").retry_in(wait)
             };
             books.posts = books.posts.spend(Rate::per_second(rate), now).map_err(too_fast)?;
+            books.unshared.posts = books.unshared.posts.saturating_add(1);
         }
-        books.held = after;
+        books.book(wanted);
         Ok(())
     }
 
     /// Books a change that is not up to the quotas.
     pub(crate) fn adjust(&self, change: Holdings) {
+        self.books.lock().book(change);
+    }
+
+    /// Books what another node's rooms, or a measurement of the store, have shown.
+    pub(super) fn learn(&self, Booking { change, posts }: Booking, now: u64) {
         let mut books = self.books.lock();
         books.held = books.held + change;
+        if let Some(rate) = books.quotas.post_rate {
+            books.posts = books.posts.after(posts, Rate::per_second(rate), now);
+        }
+    }
+
+    /// What the other nodes should be told, if anything.
+    pub(super) fn take_unshared(&self) -> Option<Booking> {
+        Some(std::mem::take(&mut self.books.lock().unshared)).filter(|booking| *booking != Booking::default())
     }
 
     pub(crate) fn is_deleted(&self) -> bool {
@@ -81,6 +104,21 @@ impl Account {
     pub(super) fn set_quotas(&self, quotas: Option<Quotas>) {
         let mut books = self.books.lock();
         (books.is_deleted, books.quotas) = (quotas.is_none(), quotas.unwrap_or_default());
+    }
+}
+
+impl Books {
+    fn book(&mut self, change: Holdings) {
+        self.held = self.held + change;
+        if self.quotas.are_measured() {
+            self.unshared.change = self.unshared.change + change;
+        }
+    }
+}
+
+impl From<Holdings> for Booking {
+    fn from(change: Holdings) -> Self {
+        Self { change, posts: 0 }
     }
 }
 

@@ -3,6 +3,9 @@
 //! Counting in the store would put every post of a tenant through one row. So each tenant has an [`Account`] in memory,
 //! which its rooms keep up to date, and which is set right from the store now and then. A tenant without quotas is never
 //! measured. The price is that an account can be off by the writes that were under way while it was measured.
+//!
+//! In a cluster each node has such an account, and tells the others what it books while the write commits. Nodes that
+//! take the last of a quota in the same instant may each get it.
 
 mod account;
 
@@ -10,18 +13,51 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use dashmap::DashMap;
+use futures_util::future::OptionFuture;
 
+use self::account::Booking;
 pub(crate) use self::account::{Account, Holdings};
-use crate::store::{Store, StoreError, TenantId};
+use crate::clock;
+use crate::cluster::{Cluster, Topic};
+use crate::store::{Quotas, Store, StoreError, TenantId};
 
 pub(crate) struct Accounts {
     store: Store,
+    cluster: Arc<Cluster>,
     accounts: DashMap<TenantId, Arc<Account>>,
 }
 
 impl Accounts {
-    pub(crate) fn new(store: Store) -> Self {
-        Self { store, accounts: DashMap::new() }
+    pub(crate) fn new(store: Store, cluster: Arc<Cluster>) -> Arc<Self> {
+        let accounts = Arc::new(Self { store, cluster, accounts: DashMap::new() });
+        let (changed, booked) = (accounts.clone(), accounts.clone());
+        accounts.cluster.answer(Topic::TenantChanged, move |tenant: TenantId| {
+            let accounts = changed.clone();
+            async move { accounts.refresh(&tenant).await.is_ok() }
+        });
+        accounts.cluster.answer(Topic::TenantBooked, move |(tenant, booking): (TenantId, Booking)| {
+            booked.accounts.get(&tenant).inspect(|account| account.learn(booking, clock::now_ms()));
+            std::future::ready(())
+        });
+        accounts
+    }
+
+    /// Tells the other nodes what has been booked on `account`. The future gives the outcome of `write` once they know
+    /// too, so that a member's next request meets the same books on any node.
+    pub(crate) fn shared_with<W: Future>(
+        &self,
+        tenant: &TenantId,
+        account: &Account,
+        write: W,
+    ) -> impl Future<Output = W::Output> + use<W> {
+        let booking = self.cluster.is_shared().then(|| account.take_unshared()).flatten();
+        let told = booking
+            .map(|booking| Box::pin(self.cluster.ask_all::<(), _>(Topic::TenantBooked, (tenant.clone(), booking))));
+        async {
+            let outcome = write.await;
+            OptionFuture::from(told).await;
+            outcome
+        }
     }
 
     fn of(&self, tenant: &TenantId) -> Arc<Account> {
@@ -40,8 +76,14 @@ impl Accounts {
         Ok(account)
     }
 
-    /// Makes a change to the tenant's row take effect.
-    pub(crate) async fn refresh(&self, tenant: &TenantId) -> Result<(), StoreError> {
+    /// Makes a change to the tenant's row take effect on every node.
+    pub(crate) async fn refresh_everywhere(&self, tenant: &TenantId) -> Result<(), StoreError> {
+        let others = self.cluster.ask_all::<bool, _>(Topic::TenantChanged, tenant);
+        let (here, there) = tokio::join!(self.refresh(tenant), others);
+        here.and(if there.contains(&false) { Err(StoreError::TimedOut) } else { Ok(()) })
+    }
+
+    async fn refresh(&self, tenant: &TenantId) -> Result<(), StoreError> {
         let account = self.of(tenant);
         let _turn = account.loading.lock().await;
         self.load(tenant, &account).await.inspect_err(|_| account.is_loaded.store(false, Ordering::Release))
@@ -49,7 +91,7 @@ impl Accounts {
 
     /// Sets right the accounts that rooms are using, and forgets the others.
     pub(crate) async fn reconcile(&self) -> Result<(), StoreError> {
-        let now = crate::clock::now_ms();
+        let now = clock::now_ms();
         self.accounts.retain(|_, account| Arc::strong_count(account) > 1 || !account.is_rested(now));
         let tenants: Vec<_> = self.accounts.iter().map(|account| account.key().clone()).collect();
         for tenant in &tenants {
@@ -60,10 +102,11 @@ impl Accounts {
 
     async fn load(&self, id: &TenantId, account: &Account) -> Result<(), StoreError> {
         let quotas = self.store.tenant(id).await?.filter(|tenant| !tenant.deleting).map(|tenant| tenant.quotas);
-        if quotas.is_some_and(|quotas| quotas.max_rooms.or(quotas.max_members).or(quotas.max_bytes).is_some()) {
+        if quotas.is_some_and(Quotas::are_measured) {
             let before = account.holdings();
             let usage = self.store.usage(id).await?;
-            account.adjust(Holdings::of(usage.rooms, usage.members, usage.stored_bytes) - before);
+            account
+                .learn((Holdings::of(usage.rooms, usage.members, usage.stored_bytes) - before).into(), clock::now_ms());
         }
         account.set_quotas(quotas);
         account.is_loaded.store(true, Ordering::Release);

@@ -23,6 +23,7 @@ use self::guard::{Guard, GuardError};
 use self::http::Http;
 use self::slots::Slots;
 use super::Feed;
+use crate::cluster::Cluster;
 use crate::store::Routing;
 
 /// What all push workers share.
@@ -32,13 +33,20 @@ pub(crate) struct Push {
     slots: Slots,
     /// Anyone can ask for a route to be vetted, so those lookups must not crowd out the ones for pushes.
     vettings: Semaphore,
+    cluster: Arc<Cluster>,
 }
 
 impl Push {
     /// `allowed` opens address ranges that are not public.
-    pub(crate) fn new(allowed: Vec<IpNet>, proxy: Option<Url>) -> Self {
+    pub(crate) fn new(allowed: Vec<IpNet>, proxy: Option<Url>, cluster: Arc<Cluster>) -> Self {
         let guard = Guard::new(allowed);
-        Self { http: Http::new(guard.clone(), proxy), guard, slots: Slots::default(), vettings: Semaphore::new(16) }
+        Self {
+            http: Http::new(guard.clone(), proxy),
+            guard,
+            slots: Slots::default(),
+            vettings: Semaphore::new(16),
+            cluster,
+        }
     }
 
     /// Refuses a route that could never be served. A name that does not resolve just now is given the benefit of the

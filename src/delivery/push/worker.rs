@@ -140,6 +140,8 @@ impl Worker {
             (true, None) => Standing::Healthy,
         };
         let _slot = push.slots.take(self.feed.identity.did(), &self.origin, standing).await;
+        // Without it, another node may be pushing the same room.
+        push.cluster.until_lease_is_held().await;
         if message.author != self.feed.identity.did() && self.envelopes.is_outdated() {
             return Ok(None);
         }

@@ -67,10 +67,11 @@ impl Connection {
         client: Client,
         pending: OwnedSemaphorePermit,
     ) -> Self {
+        let sent_away = gateway.sending_away.lock().clone();
         let signals = Rare::from_iter([
             after(gateway.login_timeout, Signal::LoginIsDue),
             after(gateway.ping_every, Signal::Ping),
-            gateway.closing.clone().cancelled_owned().map(|()| Signal::Close(Close::Restarting)).boxed_local(),
+            sent_away.cancelled_owned().map(|()| Signal::Close(Close::Restarting)).boxed_local(),
         ]);
         let session = Session::new(gateway, client, pending);
         socket.queue(session.greeting());

@@ -41,7 +41,7 @@ pub(super) async fn upgrade(
         if request.path().trim_end_matches('/') != "/ws" {
             return Err(routes::nothing_here());
         }
-        if gateway.supervisor.is_draining() {
+        if gateway.supervisor.is_draining() || gateway.supervisor.services.cluster.is_sidelined() {
             return Err(unavailable().into());
         }
         let handshake = ws::handshake(request.head()).map_err(Problem::bad_request)?.finish().drop_body();

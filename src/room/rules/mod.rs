@@ -97,7 +97,7 @@ impl State {
                 self.charge(Some((did, Charges { op: true, ..Charges::default() })), Holdings::default(), now)?;
                 Ok(Answer::Seat(seat))
             }
-            Command::Due(_) => Ok(Decision::done().answer),
+            Command::Due(_) | Command::Follow | Command::Wake => Ok(Decision::done().answer),
             Command::Tick { oldest } => {
                 self.tick(&oldest, now);
                 Ok(Decision::done().answer)

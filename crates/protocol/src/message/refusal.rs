@@ -3,14 +3,27 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::rpc::Dialect;
 use crate::json;
 
 /// The `reason` of a refusal: what a program switches on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumString, strum::Display)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::Display,
+    Serialize,
+    Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
     /// A WebSocket message that is not JSON.
@@ -94,6 +107,7 @@ pub enum Reason {
     /// A2A: the request is in a version that rooms do not speak.
     VersionNotSupported,
     /// A reason that a newer hub knows and this library does not.
+    #[serde(other)]
     Other,
 }
 
@@ -131,7 +145,7 @@ impl Reason {
 }
 
 /// A request was not accepted. It used up nothing, and its `messageId` is still free.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{reason}: {detail}")]
 pub struct Refusal {
     /// For programs.

@@ -164,7 +164,7 @@ pub enum PostError {
 }
 
 /// An entry without its number and time. Writing it out is the costly part, and can be done before the room numbers it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Draft(String);
 
 impl Draft {

@@ -27,7 +27,15 @@ pub const MAX_CAPABILITIES: usize = 64;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[strum_discriminants(name(OpKind), doc = "An operation without its arguments.")]
-#[strum_discriminants(derive(Hash, strum::Display, strum::EnumString, strum::VariantArray, strum::VariantNames))]
+#[strum_discriminants(derive(
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+    strum::VariantNames
+))]
 #[strum_discriminants(strum(serialize_all = "snake_case"))]
 pub enum Op {
     /// Enters the room, or asks to.
@@ -303,7 +311,7 @@ pub struct NewInvite {
 }
 
 /// A text that claims to be an operation and is not a valid one. It is refused, never posted.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InvalidOp {
     /// The operation that it names, so that a sender who may not use it hears that first.
     pub kind: Option<OpKind>,

@@ -84,7 +84,7 @@ pub struct Turn {
 }
 
 /// A post's turn, before a room has numbered it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewTurn {
     /// Its `seq` and `at` are 0 until then.
     pub turn: Turn,

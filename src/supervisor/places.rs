@@ -1,0 +1,220 @@
+//! In a cluster, where each room that this node is dealing with lives, and the way of a command to it.
+//!
+//! The store says who owns a room; this remembers it. A command names the claim that it was sent under, and a claim
+//! never comes back. So once an owner turns one command away it turns away all that follow, and they can be sent on in
+//! their order.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use roomhub_protocol::{Did, Refusal};
+use tokio::time::{Instant, timeout_at};
+
+use super::remote::{Route, ToOwner};
+use super::{ROOM_BYTES, Request, Supervisor, overloaded};
+use crate::cluster::Topic;
+use crate::room::Command;
+use crate::store::{Claim, NodeId, Ownership, RoomKey, no_such_room, unavailable};
+use crate::telemetry::METRICS;
+
+/// How long commands wait for a room's owner to be reachable or replaced. It outlasts the usual lease.
+const SEEK_PATIENCE: Duration = Duration::from_secs(5);
+/// How many rooms are given up in one statement.
+const RELEASED_AT_ONCE: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Places(pub DashMap<Did, Place>);
+
+pub(super) struct Place {
+    pub whereabouts: Whereabouts,
+    /// Commands that an owner has been sent and has not answered, by their number.
+    pub in_flight: BTreeMap<u64, (NodeId, Request)>,
+    /// Those whom the owner has lately treated as members. A node without readers has no roster.
+    pub members: HashSet<Did>,
+}
+
+pub(super) enum Whereabouts {
+    /// One task is asking the store, and takes these commands on when it knows.
+    Sought {
+        waiting: Vec<Request>,
+        bytes: usize,
+    },
+    Here {
+        key: RoomKey,
+        claim: Claim,
+    },
+    There(Box<Route>),
+}
+
+impl Whereabouts {
+    pub(super) fn sought(waiting: Vec<Request>) -> Self {
+        Self::Sought { bytes: waiting.iter().map(|request| request.command.size()).sum(), waiting }
+    }
+}
+
+impl Places {
+    /// Something of a room that another node is serving.
+    pub(super) fn elsewhere<T>(&self, room: Did, take: impl FnOnce(&Ownership) -> T) -> Option<T> {
+        match &self.0.get(&room)?.whereabouts {
+            Whereabouts::There(route) => Some(take(&route.ownership)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_member(&self, room: Did, did: Did) -> bool {
+        self.0.get(&room).is_some_and(|place| place.members.contains(&did))
+    }
+}
+
+impl Supervisor {
+    /// Takes `request` towards `room`, behind all that came before it.
+    pub(super) fn route(self: &Arc<Self>, room: Did, request: Request) {
+        let mut place = self.places.0.entry(room).or_insert_with(|| {
+            self.start_seeking(room, None);
+            Place { whereabouts: Whereabouts::sought(Vec::new()), in_flight: BTreeMap::new(), members: HashSet::new() }
+        });
+        self.dispatch(room, &mut place, request);
+    }
+
+    /// Dropping a request tells its asker that the room is unavailable.
+    fn dispatch(self: &Arc<Self>, room: Did, place: &mut Place, request: Request) {
+        match (&mut place.whereabouts, &request.caller) {
+            (Whereabouts::Sought { bytes, .. }, _) if *bytes > ROOM_BYTES => request.refuse(overloaded()),
+            (Whereabouts::Sought { waiting, bytes }, _) => {
+                *bytes += request.command.size();
+                waiting.push(request);
+            }
+            (Whereabouts::Here { claim, .. }, Some(caller)) if caller.claim != *claim => caller.turn_away(room),
+            (Whereabouts::Here { .. }, _) => self.deliver(room, request),
+            (Whereabouts::There(_), Some(caller)) => caller.turn_away(room),
+            (Whereabouts::There(route), None) => {
+                let number = route.forward(room, &request);
+                place.in_flight.insert(number, (route.owner.id, request));
+            }
+        }
+    }
+
+    /// Finds the owner of a room that has just become sought, and was last `turned_away` under that claim.
+    pub(super) fn start_seeking(self: &Arc<Self>, room: Did, turned_away: Option<Claim>) {
+        let supervisor = self.clone();
+        self.arbiter_of(room).spawn_fn(move || drop(actix::spawn(supervisor.seek(room, turned_away))));
+    }
+
+    async fn seek(self: Arc<Self>, room: Did, turned_away: Option<Claim>) {
+        let (deadline, mut doubts) = (Instant::now() + SEEK_PATIENCE, self.services.cluster.doubts());
+        let refusal = loop {
+            doubts.mark_unchanged();
+            match self.locate(room).await {
+                Ok(Some(ownership)) if Some(ownership.claim) != turned_away && self.settle(room, &ownership) => return,
+                Ok(_) => {}
+                Err(refusal) => break refusal,
+            }
+            // Nobody waits for a `Follow`, and its sender has other rooms to see to.
+            if !self.is_waited_for(room) || timeout_at(deadline, doubts.changed()).await.is_err() {
+                break unavailable();
+            }
+        };
+        self.give_up(room, &refusal);
+    }
+
+    /// Gives `None` while this node has no lease, or no node can take the room.
+    async fn locate(&self, room: Did) -> Result<Option<Ownership>, Refusal> {
+        let cluster = &self.services.cluster;
+        let Some(candidate) = cluster.candidate_for(room).filter(|_| cluster.holds_lease()) else { return Ok(None) };
+        self.services.store.claim(room, candidate).await?.ok_or_else(no_such_room).map(Some)
+    }
+
+    /// Sends on what was waiting, unless the owner cannot be reached. That is checked under the place's lock, so a loss
+    /// that comes later finds the place settled.
+    fn settle(self: &Arc<Self>, room: Did, ownership: &Ownership) -> bool {
+        let cluster = &self.services.cluster;
+        let Some(mut place) = self.places.0.get_mut(&room) else { return true };
+        let found = match cluster.peer(ownership.node) {
+            Some(owner) => Whereabouts::There(Box::new(Route::new(owner, ownership.clone()))),
+            None if cluster.holds_lease() && ownership.node == cluster.id() => {
+                METRICS.owned_rooms.increment(1);
+                Whereabouts::Here { key: ownership.key, claim: ownership.claim }
+            }
+            None => return false,
+        };
+        if let Whereabouts::Sought { waiting, .. } = std::mem::replace(&mut place.whereabouts, found) {
+            waiting.into_iter().for_each(|request| self.dispatch(room, &mut place, request));
+        }
+        true
+    }
+
+    fn is_waited_for(&self, room: Did) -> bool {
+        self.places.0.get(&room).is_some_and(|place| match &place.whereabouts {
+            Whereabouts::Sought { waiting, .. } => {
+                !place.in_flight.is_empty() || waiting.iter().any(|request| !matches!(request.command, Command::Follow))
+            }
+            _ => false,
+        })
+    }
+
+    fn give_up(&self, room: Did, refusal: &Refusal) {
+        if let Some((_, Place { whereabouts: Whereabouts::Sought { waiting, .. }, .. })) = self.places.0.remove(&room) {
+            waiting.into_iter().for_each(|request| request.refuse(refusal.clone()));
+        }
+        if *refusal == no_such_room() {
+            self.feeds.get(room).inspect(|feed| feed.abandon());
+        }
+    }
+
+    /// Fails what `node` has not answered, and forgets that it owns anything. Feeds that it fed are then stale.
+    pub(super) fn forget_node(&self, node: NodeId) {
+        self.places.0.retain(|_, place| {
+            place.in_flight.retain(|_, (owner, _)| *owner != node);
+            !matches!(&place.whereabouts, Whereabouts::There(route) if route.owner.id == node)
+        });
+    }
+
+    /// Forgets the rooms that this node owned under a lease that is over.
+    pub(super) fn forget_owned(&self) {
+        self.places.0.retain(|_, place| !matches!(place.whereabouts, Whereabouts::Here { .. }));
+        METRICS.owned_rooms.set(0);
+    }
+
+    /// Gives up the rooms that sleep without readers, and forgets others' that are no longer asked for.
+    pub(super) async fn tidy_places(self: &Arc<Self>) {
+        let (mut unused, idle) = (Vec::new(), self.services.idle);
+        self.places.0.retain(|room, place| match &mut place.whereabouts {
+            Whereabouts::Here { key, claim } if !self.rooms.contains_key(room) && self.feeds.get(*room).is_none() => {
+                unused.push((*room, (*key, *claim)));
+                // Commands wait for the release, or they would find the claim that is about to go.
+                place.whereabouts = Whereabouts::sought(Vec::new());
+                METRICS.owned_rooms.decrement(1);
+                true
+            }
+            Whereabouts::There(route) => {
+                if let Some(number) = route.stop_following_if_unread() {
+                    route.owner.send(Topic::ToOwner, &(room, ToOwner::<()>::Unfollow { route: number }));
+                }
+                route.is_following() || route.used_at.elapsed() < idle || !place.in_flight.is_empty()
+            }
+            _ => true,
+        });
+        for rooms in unused.chunks(RELEASED_AT_ONCE) {
+            let claims: Vec<_> = rooms.iter().map(|(_, claim)| *claim).collect();
+            while self.services.store.release(&claims).await.is_err() {
+                rooms.iter().for_each(|(room, _)| self.fail_waiting(*room));
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+            for (room, _) in rooms {
+                let is_unasked =
+                    |_: &Did, place: &Place| matches!(place.whereabouts, Whereabouts::Sought { bytes: 0, .. });
+                if self.places.0.remove_if(room, is_unasked).is_none() {
+                    self.start_seeking(*room, None);
+                }
+            }
+        }
+    }
+
+    fn fail_waiting(&self, room: Did) {
+        if let Some(mut place) = self.places.0.get_mut(&room) {
+            place.whereabouts = Whereabouts::sought(Vec::new());
+        }
+    }
+}
