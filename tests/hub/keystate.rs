@@ -4,17 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// A key that signs for `root`, and the record that lets it, with `changes` made before signing.
-fn delegate(root: &Member, epoch: u64, changes: Value) -> (Member, Value) {
-    let key = Member::new();
-    let record = json!({
-        "typ": "muretai/keystate/1", "rootDid": root.did, "epoch": epoch, "rootKey": hex::encode(root.did.public_key()),
-        "rootNextHash": null, "opDid": key.did, "opNextHash": null, "encPub": null, "encNextHash": null,
-        "guardiansHash": null, "revokedOps": [], "notBefore": now() - 60, "notAfter": null, "ts": now(),
-    });
-    (root.signing_with(&key), root.key.sign_record(merged(record, &changes)).unwrap())
-}
-
 async fn post_with(room: &Room, author: &Member, record: &Value) -> Verdict {
     room.send(&author.message(room, "hello").with(json!({"keystate": record}))).await
 }
@@ -29,7 +18,7 @@ async fn log_in(hub: &Hub, member: &Member, record: &Value) -> Result<Session, V
 async fn a_delegates_post_carries_the_record_that_proves_it() {
     let hub = Hub::start().await;
     let room = hub.room(json!({})).await;
-    let (reader, (key, record)) = (room.add("member").await, delegate(&room.owner, 1, json!({})));
+    let (reader, (key, record)) = (room.add("member").await, room.owner.delegate(1, json!({})));
     let mut session = Session::following(&hub, &reader, &room, json!({"form": "envelope"})).await;
     key.post(&room, "hello").await.refused("bad_signature");
 
@@ -47,7 +36,7 @@ async fn a_delegates_post_carries_the_record_that_proves_it() {
 async fn a_record_holds_hub_wide_for_operations_and_logins_beyond_membership_and_a_crash() {
     let mut hub = Hub::start().await;
     let (first, second) = (hub.room(json!({})).await, hub.room(json!({"preset": "public"})).await);
-    let (key, record) = delegate(&Member::new(), 1, json!({}));
+    let (key, record) = Member::new().delegate(1, json!({}));
     let join = key.operation(&first, "join", json!({"invite": first.invite(json!({})).await}));
     first.send(&join.with(json!({"keystate": record}))).await.unwrap();
     key.op(&first, "leave", json!({})).await.unwrap();
@@ -61,7 +50,7 @@ async fn a_record_holds_hub_wide_for_operations_and_logins_beyond_membership_and
 async fn only_a_strictly_higher_epoch_replaces_the_record() {
     let mut hub = Hub::start().await;
     let room = hub.room(json!({})).await;
-    let [old, rival, new] = [1, 1, 2].map(|epoch| delegate(&room.owner, epoch, json!({})));
+    let [old, rival, new] = [1, 1, 2].map(|epoch| room.owner.delegate(epoch, json!({})));
     post_with(&room, &old.0, &old.1).await.unwrap();
     post_with(&room, &rival.0, &rival.1).await.refused("bad_signature");
     post_with(&room, &new.0, &new.1).await.unwrap();
@@ -80,7 +69,7 @@ async fn a_record_that_does_not_count_is_ignored() {
     let (root, other) = (&room.owner, Member::new());
     let (key, mut raised) = delegate(root, 1, json!({}));
     raised["epoch"] = 9.into();
-    let (others_key, others_record) = delegate(&other, 9, json!({}));
+    let (others_key, others_record) = other.delegate(9, json!({}));
     for (key, record) in [
         delegate(root, 9, json!({"notBefore": now() + 3600})),
         delegate(root, 9, json!({"notAfter": now() - 10})),
@@ -103,7 +92,7 @@ async fn a_stored_records_times_are_checked_at_each_use() {
     let hub = Hub::start().await;
     let room = hub.room(json!({})).await;
     let not_after = now() + 2;
-    let (key, record) = delegate(&room.owner, 1, json!({"notAfter": not_after}));
+    let (key, record) = room.owner.delegate(1, json!({"notAfter": not_after}));
     let session = log_in(&hub, &key, &record).await;
     assert!(session.is_ok() || now() > not_after);
     until_after(not_after).await;
@@ -118,16 +107,16 @@ async fn a_revoked_or_replaced_keys_connections_end_and_the_roots_stay() {
     let hub = Hub::start().await;
     for is_revoked in [true, false] {
         let room = hub.room(json!({})).await;
-        let (key, record) = delegate(&room.owner, 1, json!({}));
+        let (key, record) = room.owner.delegate(1, json!({}));
         let mut delegated = log_in(&hub, &key, &record).await.unwrap();
         delegated.subscribe(&room, json!({})).await.unwrap();
         let mut own = Session::following(&hub, &room.owner, &room, json!({})).await;
-        let renewed = delegate(&room.owner, 2, json!({"opDid": record["opDid"]})).1;
+        let renewed = room.owner.delegate(2, json!({"opDid": record["opDid"]})).1;
         post_with(&room, &room.owner, &renewed).await.unwrap();
         delegated.send(&key.message(&room, "renewed")).await.expect("a record that keeps the key ends nothing");
 
         let revocation = json!({"opDid": record["opDid"], "revokedOps": [record["opDid"]]});
-        let (_, newer) = delegate(&room.owner, 3, if is_revoked { revocation } else { json!({}) });
+        let (_, newer) = room.owner.delegate(3, if is_revoked { revocation } else { json!({}) });
         post_with(&room, &room.owner, &newer).await.unwrap();
         assert_eq!(delegated.closed().await, Some(1008));
         post_with(&room, &key, &record).await.refused("bad_signature");

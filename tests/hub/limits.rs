@@ -173,7 +173,7 @@ async fn a_forwarded_address_counts_only_from_a_trusted_proxy() {
 
 #[tokio::test]
 async fn an_address_has_only_so_many_connections_that_have_not_logged_in() {
-    let hub = Hub::with(&["--max-pending-logins", "2", "--login-timeout-seconds", "600"]).await;
+    let hub = Hub::sticky(&["--max-pending-logins", "2", "--login-timeout-seconds", "600"]).await;
     let _members = [Session::of(&hub, &Member::new()).await, Session::of(&hub, &Member::new()).await];
     let mut pending = join_all((0..2).map(|_| Session::connect(&hub.url))).await;
     assert!(Session::try_connect(&hub.url).await.is_none());

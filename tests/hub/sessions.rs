@@ -44,7 +44,8 @@ async fn a_login_is_good_for_one_key_and_one_connection() {
 
 #[tokio::test]
 async fn without_a_public_url_any_loopback_name_with_the_hubs_port_is_its_origin() {
-    let hub = Hub::start().await;
+    let mut hub = Hub::stopped_alone(&[]).await;
+    hub.run().await;
     let (_, port) = hub.url.rsplit_once(':').unwrap();
     for (host, is_taken) in [("127.0.0.1", true), ("localhost", true), ("[::1]", true), ("other.example", false)] {
         assert_eq!(logs_in(&hub.url, &format!("http://{host}:{port}")).await, is_taken, "{host}");
@@ -58,7 +59,9 @@ async fn a_public_url_is_the_only_origin_and_is_in_every_link() {
     let (listen, front) = (port.address().to_string(), Proxy::to(&port.address().to_string()));
     let public = format!("http://{}", front.address);
     let _held = cfg!(target_os = "linux").then_some(port);
-    let hub = Hub::with(&["--listen", &listen, "--public-url", &format!("{}/", public.to_uppercase())]).await;
+    let mut hub =
+        Hub::stopped_alone(&["--listen", &listen, "--public-url", &format!("{}/", public.to_uppercase())]).await;
+    hub.run().await;
     assert!(logs_in(&public, &public).await);
     assert!(!logs_in(&public, &format!("http://{listen}")).await);
 

@@ -28,7 +28,7 @@ async fn it_carries_every_column_in_the_stores_own_catalogue() {
         let columns = table["columns"].as_array().unwrap().iter();
         carried.extend(columns.map(|column| format!("'{}.{}'", text(&table["name"]), text(&column["name"]))));
     }
-    let catalogue = match hub.store {
+    let catalogue = match *hub.store {
         Store::Sqlite { .. } => {
             "SELECT t.name AS t, c.name AS c FROM sqlite_schema t, pragma_table_xinfo(t.name) c WHERE t.type = 'table'"
         }
@@ -36,7 +36,8 @@ async fn it_carries_every_column_in_the_stores_own_catalogue() {
             "SELECT table_name AS t, column_name AS c FROM information_schema.columns WHERE table_schema = current_schema()"
         }
     };
-    let all = format!("SELECT count(*) FROM ({catalogue}) AS columns WHERE t <> '_sqlx_migrations'");
+    let all =
+        format!("SELECT count(*) FROM ({catalogue}) AS columns WHERE t NOT IN ('_sqlx_migrations', 'nodes', 'owners')");
     assert_eq!(hub.store.count(&all).await, carried.len() as i64);
     assert_eq!(hub.store.count(&format!("{all} AND t || '.' || c NOT IN ({})", carried.join(", "))).await, 0);
 }

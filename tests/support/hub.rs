@@ -1,4 +1,6 @@
 //! A `roomhub serve` process with a directory and a store of its own.
+//!
+//! When `ROOMHUB_TEST_NATS_URL` is set, a hub on Postgres is three such processes behind a [`Balancer`].
 
 use std::fs::{self, File};
 use std::io::{BufRead as _, BufReader};
@@ -6,12 +8,14 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use std::sync::Arc;
+
 use roomhub_protocol::keys::random_hex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Admin, HeldPort, Reply, Room, Store, eventually, post, text, within_deadline};
+use super::{Admin, Balancer, HeldPort, Reply, Room, Store, eventually, get, post, text, within_deadline};
 
 /// The flags that let a hub push to an [`Endpoint`](super::Endpoint).
 pub(crate) const ALLOW_LOOPBACK: [&str; 2] = ["--allow-route-net", "127.0.0.1/32"];
@@ -38,13 +42,23 @@ pub(crate) struct Hub {
     /// The members' origin, once started.
     pub(crate) url: String,
     pub(crate) admin: Admin,
-    pub(crate) store: Store,
+    pub(crate) store: Arc<Store>,
     /// What follows `serve --json` at the next start.
     pub(crate) flags: Vec<String>,
     env: Vec<(String, String)>,
     dir: TempDir,
-    process: Option<Child>,
+    processes: Vec<Child>,
     held_ports: Vec<HeldPort>,
+    spread: Option<Spread>,
+}
+
+/// How a hub is spread over nodes.
+struct Spread {
+    nats_url: String,
+    /// Each node's, for members and for the operator.
+    ports: [[HeldPort; 2]; 3],
+    balancers: Option<[Balancer; 2]>,
+    is_sticky: bool,
 }
 
 impl Hub {
@@ -69,21 +83,53 @@ impl Hub {
     pub(crate) async fn stopped(flags: &[&str]) -> Self {
         let dir = TempDir::new().unwrap();
         let store = Store::create(&dir.path().join("roomhub-data")).await;
-        Self::assemble(dir, store, flags)
+        let nats_url = store.url().and_then(|_| std::env::var("ROOMHUB_TEST_NATS_URL").ok());
+        let mut hub = Self::assemble(dir, store.into(), flags);
+        hub.spread = nats_url.map(|nats_url| {
+            let ports = [(); 3].map(|()| [(); 2].map(|()| HeldPort::any()));
+            Spread { nats_url, ports, balancers: None, is_sticky: false }
+        });
+        hub
+    }
+
+    /// As [`Hub::stopped`], and always one process: for what concerns a process rather than the hub.
+    pub(crate) async fn stopped_alone(flags: &[&str]) -> Self {
+        let mut hub = Self::stopped(flags).await;
+        hub.spread = None;
+        hub
+    }
+
+    /// As [`Hub::with`], with every request sent to the same node: for the limits that each node keeps by itself.
+    pub(crate) async fn sticky(flags: &[&str]) -> Self {
+        let mut hub = Self::stopped(flags).await;
+        hub.spread.iter_mut().for_each(|spread| spread.is_sticky = true);
+        hub.run().await;
+        hub
+    }
+
+    /// Another process, yet to run, with the same store, flags and secrets and a directory of its own.
+    pub(crate) fn sibling(&self) -> Self {
+        let mut sibling = Self::assemble(TempDir::new().unwrap(), self.store.clone(), &[]);
+        sibling.flags = self.flags.clone();
+        let shared = self.env.iter().filter(|(name, _)| !name.ends_with("_LISTEN"));
+        shared.for_each(|(name, value)| sibling.set_env(name, value));
+        sibling
     }
 
     /// As [`Hub::stopped`], on SQLite whichever store the other tests use.
     pub(crate) fn stopped_on_sqlite(flags: &[&str]) -> Self {
         let dir = TempDir::new().unwrap();
         let store = Store::sqlite(&dir.path().join("roomhub-data"));
-        Self::assemble(dir, store, flags)
+        Self::assemble(dir, store.into(), flags)
     }
 
-    fn assemble(dir: TempDir, store: Store, flags: &[&str]) -> Self {
+    fn assemble(dir: TempDir, store: Arc<Store>, flags: &[&str]) -> Self {
         let mut env =
             vec![("ROOMHUB_LISTEN", "127.0.0.1:0".to_owned()), ("ROOMHUB_ADMIN_LISTEN", "127.0.0.1:0".into())];
         if let Some(url) = store.url() {
             env.extend([("ROOMHUB_DATABASE_URL", url.to_string()), ("ROOMHUB_MASTER_KEY", random_hex::<32>())]);
+            // A loaded machine must not look like a node's death.
+            env.push(("ROOMHUB_LEASE_SECONDS", "60".into()));
         }
         Self {
             url: String::new(),
@@ -92,8 +138,9 @@ impl Hub {
             flags: flags.iter().map(|flag| flag.to_string()).collect(),
             env: env.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             dir,
-            process: None,
+            processes: Vec::new(),
             held_ports: Vec::new(),
+            spread: None,
         }
     }
 
@@ -128,23 +175,11 @@ impl Hub {
     }
 
     pub(crate) async fn try_run(&mut self) -> Result<(), Failure> {
-        assert!(self.process.is_none(), "the hub is running");
+        assert!(self.processes.is_empty(), "the hub is running");
         if !cfg!(target_os = "linux") {
             self.held_ports.clear();
         }
-        let logged_before = self.log().len();
-        let log = File::options().create(true).append(true).open(self.dir().join("stderr")).unwrap();
-        let mut command = roomhub();
-        command.args(["serve", "--json"]).args(&self.flags).envs(self.env.clone()).current_dir(self.dir());
-        let process = self.process.insert(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
-
-        let stdout = BufReader::new(process.stdout.take().unwrap());
-        let reading = tokio::task::spawn_blocking(|| stdout.lines().next());
-        let Some(line) = within_deadline("the hub's addresses", reading).await.unwrap() else {
-            let status = self.exited().await;
-            return Err(Failure { status, stderr: self.log()[logged_before..].into() });
-        };
-        let addresses: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let addresses = if self.spread.is_some() { self.start_nodes().await? } else { self.start_process(&[]).await? };
         self.url = text(&addresses["url"]).into();
         let token = self.secret("ROOMHUB_ADMIN_TOKEN", "admin-token");
         self.admin = Admin { url: text(&addresses["admin_url"]).into(), token };
@@ -155,6 +190,67 @@ impl Hub {
         Ok(())
     }
 
+    /// Gives what it announces.
+    async fn start_process(&mut self, own_env: &[(&str, String)]) -> Result<Value, Failure> {
+        let logged_before = self.log().len();
+        let log = File::options().create(true).append(true).open(self.dir().join("stderr")).unwrap();
+        let mut command = roomhub();
+        command.args(["serve", "--json"]).args(&self.flags).envs(self.env.clone()).envs(own_env.to_vec());
+        let mut process = command.current_dir(self.dir()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let stdout = BufReader::new(process.stdout.take().unwrap());
+        self.processes.push(process);
+
+        let reading = tokio::task::spawn_blocking(|| stdout.lines().next());
+        let Some(line) = within_deadline("the hub's addresses", reading).await.unwrap() else {
+            self.processes.iter_mut().rev().skip(1).for_each(|earlier| earlier.kill().unwrap());
+            let status = self.exited().await;
+            return Err(Failure { status, stderr: self.log()[logged_before..].into() });
+        };
+        Ok(serde_json::from_str(&line.unwrap()).unwrap())
+    }
+
+    /// Gives what one process in their place would announce.
+    async fn start_nodes(&mut self) -> Result<Value, Failure> {
+        let given = |variable| self.env.iter().find(|(name, _)| name == variable).map(|(_, value)| value.clone());
+        let addresses = ["ROOMHUB_LISTEN", "ROOMHUB_ADMIN_LISTEN"].map(|name| given(name).unwrap().parse().unwrap());
+        // A process that another test is just starting may still have a copy of the last run's listener.
+        eventually("the hub's ports", async || addresses.iter().all(|address| HeldPort::at(*address).is_ok())).await;
+        let fronts = addresses.map(|address| HeldPort::at(address).unwrap());
+        let [url, admin_url] = fronts.each_ref().map(|port| format!("http://{}", port.address()));
+        let public_url = given("ROOMHUB_PUBLIC_URL").unwrap_or(url);
+        let spread = self.spread.as_ref().unwrap();
+        let (nats_url, ports) =
+            (spread.nats_url.clone(), spread.ports.each_ref().map(|ports| ports.each_ref().map(HeldPort::address)));
+
+        let mut announced = Value::Null;
+        for (node, [members, operators]) in ports.iter().enumerate() {
+            let mut own = vec![
+                ("ROOMHUB_NATS_URL", nats_url.clone()),
+                ("ROOMHUB_PUBLIC_URL", public_url.clone()),
+                ("ROOMHUB_LISTEN", members.to_string()),
+                ("ROOMHUB_ADMIN_LISTEN", operators.to_string()),
+            ];
+            if node > 0 {
+                own.push(("ROOMHUB_DATA_DIR", format!("node-{node}")));
+                own.push(("ROOMHUB_ADMIN_TOKEN", self.secret("ROOMHUB_ADMIN_TOKEN", "admin-token")));
+            }
+            announced = self.start_process(&own).await?;
+        }
+        let spread = self.spread.as_mut().unwrap();
+        let nodes = &ports[..if spread.is_sticky { 1 } else { ports.len() }];
+        let [for_members, for_operators] = fronts;
+        let balance =
+            |front, listener: usize| Balancer::start(front, nodes.iter().map(|ports| ports[listener]).collect());
+        spread.balancers = Some([balance(for_members, 0), balance(for_operators, 1)]);
+        announced["admin_url"] = admin_url.into();
+
+        let is_met = async || {
+            self.metrics("roomhub_nodes").await == [3.0; 3] && self.metric("roomhub_nodes_unreachable").await == 0.0
+        };
+        eventually("the nodes to meet", is_met).await;
+        Ok(announced)
+    }
+
     /// Each listener's variable, and the address that was announced for it.
     fn addresses(&self) -> Vec<(&'static str, SocketAddr)> {
         let listeners = [("ROOMHUB_LISTEN", &self.url), ("ROOMHUB_ADMIN_LISTEN", &self.admin.url)];
@@ -163,11 +259,12 @@ impl Hub {
     }
 
     pub(crate) fn pid(&self) -> u32 {
-        self.process.as_ref().expect("the hub is running").id()
+        self.processes.first().expect("the hub is running").id()
     }
 
-    fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(self.process.as_ref().expect("the hub is running")), signal).unwrap();
+    pub(crate) fn signal(&self, signal: Signal) {
+        assert!(!self.processes.is_empty(), "the hub is running");
+        self.processes.iter().for_each(|process| kill_process(Pid::from_child(process), signal).unwrap());
     }
 
     /// Ends the process with SIGKILL.
@@ -188,12 +285,16 @@ impl Hub {
         self.run().await;
     }
 
-    async fn exited(&mut self) -> ExitStatus {
-        let process = self.process.as_mut().unwrap();
-        eventually("the hub to exit", async || process.try_wait().unwrap().is_some()).await;
-        let status = self.process.take().unwrap().wait().unwrap();
+    /// Waits for every process to end, and gives how the worst went.
+    pub(crate) async fn exited(&mut self) -> ExitStatus {
+        let mut statuses = Vec::new();
+        while let Some(process) = self.processes.last_mut() {
+            eventually("the hub to exit", async || process.try_wait().unwrap().is_some()).await;
+            statuses.push(self.processes.pop().unwrap().wait().unwrap());
+        }
+        self.spread.iter_mut().for_each(|spread| spread.balancers = None);
         self.held_ports = self.addresses().into_iter().filter_map(|(_, address)| HeldPort::at(address).ok()).collect();
-        status
+        statuses.into_iter().min_by_key(ExitStatus::success).unwrap()
     }
 
     /// All that every run has written to stderr.
@@ -201,11 +302,25 @@ impl Hub {
         String::from_utf8_lossy(&fs::read(self.dir().join("stderr")).unwrap_or_default()).into()
     }
 
-    /// The sum of the metric's series.
+    /// The sum of the metric's series on every node.
     pub(crate) async fn metric(&self, name: &str) -> f64 {
-        let all = self.admin.get("/metrics").await.body;
-        let series = all.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        self.metrics(name).await.iter().sum()
+    }
+
+    async fn metrics(&self, name: &str) -> Vec<f64> {
+        let urls = match &self.spread {
+            Some(spread) => {
+                spread.ports.iter().map(|[_, operators]| format!("http://{}", operators.address())).collect()
+            }
+            None => vec![self.admin.url.clone()],
+        };
+        let mut sums = Vec::new();
+        for url in urls {
+            let all = get(&format!("{url}/metrics")).await.body;
+            let series = all.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+            sums.push(series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum());
+        }
+        sums
     }
 
     pub(crate) async fn rooms_awake(&self) -> usize {
@@ -239,7 +354,7 @@ impl Hub {
 
 impl Drop for Hub {
     fn drop(&mut self) {
-        if let Some(mut process) = self.process.take() {
+        for process in &mut self.processes {
             let _ = process.kill();
             let _ = process.wait();
         }

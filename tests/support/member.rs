@@ -27,6 +27,17 @@ impl Member {
         Self { did: self.did, key: other.key.clone() }
     }
 
+    /// A key that signs for this member, and the record that lets it, with `changes` made before signing.
+    pub(crate) fn delegate(&self, epoch: u64, changes: Value) -> (Self, Value) {
+        let key = Self::new();
+        let record = json!({
+            "typ": "muretai/keystate/1", "rootDid": self.did, "epoch": epoch, "rootKey": hex::encode(self.did.public_key()),
+            "rootNextHash": null, "opDid": key.did, "opNextHash": null, "encPub": null, "encNextHash": null,
+            "guardiansHash": null, "revokedOps": [], "notBefore": now() - 60, "notAfter": null, "ts": now(),
+        });
+        (self.signing_with(&key), self.key.sign_record(merged(record, &changes)).unwrap())
+    }
+
     /// A post, not yet sent.
     pub(crate) fn message(&self, room: &Room, text: &str) -> Message {
         Message {

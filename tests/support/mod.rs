@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod agent;
+mod balancer;
 mod endpoint;
 mod http;
 mod hub;
@@ -21,6 +22,7 @@ mod verdict;
 mod wait;
 
 pub(crate) use agent::Agent;
+pub(crate) use balancer::Balancer;
 pub(crate) use endpoint::{Endpoint, Push};
 pub(crate) use http::{Admin, Reply, client, fetch, get, post};
 pub(crate) use hub::{ALLOW_LOOPBACK, Failure, Hub, roomhub};

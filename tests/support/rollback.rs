@@ -22,7 +22,7 @@ impl Hub {
     /// Ends the hub, loses its store, and restores the last backup with `flags`.
     pub(crate) async fn restore_with(&mut self, flags: &[&str]) {
         self.kill().await;
-        match &self.store {
+        match &*self.store {
             super::Store::Postgres { schema, .. } => {
                 self.store.execute(&format!("DROP SCHEMA {schema} CASCADE; CREATE SCHEMA {schema}")).await;
             }
