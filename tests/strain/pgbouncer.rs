@@ -23,7 +23,7 @@ struct Pooler {
 impl Pooler {
     /// Stands before the store of `hub`, which will use it from its next start.
     async fn before(hub: &mut Hub, program: &str, settings: &str) -> Self {
-        let Store::Postgres { url, schema } = &hub.store else { panic!("ROOMHUB_TEST_DATABASE_URL is not set") };
+        let Store::Postgres { url, schema } = &*hub.store else { panic!("ROOMHUB_TEST_DATABASE_URL is not set") };
         let (port, dir) = (HeldPort::any(), TempDir::new().unwrap());
         let (host, server_port, database) = (url.host_str().unwrap(), url.port().unwrap_or(5432), &url.path()[1..]);
         let password = url.password().map_or(String::new(), |password| format!("password={password}"));
@@ -67,6 +67,15 @@ fn recent_version() -> String {
     std::env::var("ROOMHUB_TEST_PGBOUNCER").expect("ROOMHUB_TEST_PGBOUNCER names a PgBouncer of 1.21 or later")
 }
 
+async fn post_until_stored(room: &Room, text: &str) {
+    let message = room.owner.message(room, text);
+    let is_stored = async || {
+        let reply = post(&room.url, message.request().to_string()).await;
+        reply.status == 200 && matches!(verdict(reply.json(200)).reason(), "ok" | "duplicate")
+    };
+    eventually("the post", is_stored).await;
+}
+
 /// Uses most kinds of statement, and gives the texts that stay in the log.
 async fn work_in(room: &Room) -> Vec<String> {
     let guest = Member::new();
@@ -106,10 +115,36 @@ async fn a_hub_works_behind_a_pooler_and_through_its_restart() {
     let room = &rooms[0];
     let mut session = Session::following(&hub, &room.owner, room, json!({"after": 0})).await;
     pooler.restart().await;
-    let message = room.owner.message(room, "after the pooler's restart");
-    eventually("the post", async || matches!(room.send(&message).await.reason(), "ok" | "duplicate")).await;
-    texts[0].push(message.text);
+    post_until_stored(room, "after the restart").await;
+    texts[0].push("after the restart".into());
     assert_eq!(session.log_until(room, room.log().await.seq()).await.texts(), texts[0]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and a recent PgBouncer"]
+async fn a_standby_takes_over_through_a_pooler() {
+    let mut hub = Hub::stopped_alone(&["--lease-seconds", "3"]).await;
+    let _pooler = Pooler::before(&mut hub, &recent_version(), KEEPS_STATEMENTS).await;
+    hub.run().await;
+    let mut room = None;
+    // On a loaded machine so short a lease may lapse, and be taken again.
+    eventually("a room", async || {
+        let owner = Member::new();
+        let made = hub.admin.post("/v1/rooms", json!({"name": "Workshop", "owner": owner.did})).await;
+        room = (made.status == 201).then(|| Room::described_by(&made.json(201), &hub.admin, owner));
+        room.is_some()
+    })
+    .await;
+    let mut room = room.unwrap();
+    post_until_stored(&room, "before").await;
+
+    let mut standby = hub.sibling();
+    standby.flags.clear();
+    standby.run().await;
+    hub.kill().await;
+    room.url = room.url.replace(&hub.url, &standby.url);
+    post_until_stored(&room, "after").await;
+    assert_eq!(room.log().await.texts(), ["before", "after"]);
 }
 
 #[tokio::test]
@@ -120,7 +155,7 @@ async fn a_pooler_that_mixes_up_statements_stops_the_start() {
     for (program, settings) in
         [("pgbouncer", ""), ("pgbouncer", in_stack_order), (&recent, "max_prepared_statements = 0")]
     {
-        let mut hub = Hub::stopped(&[]).await;
+        let mut hub = Hub::stopped_alone(&[]).await;
         let _pooler = Pooler::before(&mut hub, program, settings).await;
         for _ in 0..2 {
             let failure = hub.try_run().await.unwrap_err();
@@ -132,7 +167,7 @@ async fn a_pooler_that_mixes_up_statements_stops_the_start() {
 #[tokio::test]
 #[ignore = "needs Postgres and Debian 12's PgBouncer"]
 async fn an_older_pooler_will_do_in_session_mode() {
-    let mut hub = Hub::stopped(&[]).await;
+    let mut hub = Hub::stopped_alone(&[]).await;
     let _pooler = Pooler::before(
         &mut hub,
         "pgbouncer",
