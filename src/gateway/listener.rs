@@ -103,7 +103,7 @@ impl Gateway {
         let service = factory.new_service(()).await.expect("the app has no fallible set-up");
         while let Some((stream, place)) = connections.recv().await {
             if let Ok(stream) = stream.set_nodelay(true).and_then(|()| TcpStream::from_std(stream)) {
-                actix::spawn(service.call(stream).map(move |_| drop(place)));
+                crate::telemetry::spawn(service.call(stream).map(move |_| drop(place)));
             }
         }
     }

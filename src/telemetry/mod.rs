@@ -3,6 +3,7 @@
 
 mod metrics;
 mod refusals;
+mod tasks;
 mod traces;
 
 use std::io::IsTerminal as _;
@@ -13,6 +14,7 @@ pub(crate) use self::metrics::{
     METRICS, Scraper, count_admin_request, count_mission_request, count_refusal, install_metrics,
 };
 pub(crate) use self::refusals::{Refusals, Refused, Subject, latest_refusals};
+pub(crate) use self::tasks::spawn;
 pub(crate) use self::traces::{Span, Trace, install_traces};
 
 /// actix logs each request or frame that it cannot parse, which would let any stranger fill the log.
@@ -28,7 +30,9 @@ pub(crate) enum LogFormat {
 /// Logs to standard error, at the level that `RUST_LOG` names.
 pub(crate) fn install_logging(format: LogFormat) {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(USUAL_LEVELS));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    // A failed write would be reported with `eprintln!`, which panics where the log is on a full disk or a closed pipe.
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),

@@ -64,7 +64,7 @@ pub(super) async fn upgrade(
     if framed.send(h1::Message::Item((response, BodySize::None))).await.is_ok() {
         let parts = framed.into_parts();
         let connection = Connection::new(gateway.clone(), Socket::new(parts.io, &parts.read_buf), client, pending);
-        actix::spawn(gateway.busy.track_future(gateway.sockets.track_future(connection.run())));
+        crate::telemetry::spawn(gateway.busy.track_future(gateway.sockets.track_future(connection.run())));
     }
     Ok(())
 }
