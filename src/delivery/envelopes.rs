@@ -82,6 +82,11 @@ impl Envelopes {
         self.reader.seek(after);
     }
 
+    /// Whether the member's departure is among the entries that were handed out or passed over.
+    pub(super) fn is_past_departure(&self) -> bool {
+        self.run.is_none() && self.reader.has_met_departure()
+    }
+
     /// Whether the membership that these deliveries belong to still stands.
     pub(super) fn is_member(&self) -> bool {
         self.is_in(&self.reader.feed.audience.read().roster)

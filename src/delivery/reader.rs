@@ -90,6 +90,10 @@ impl Reader {
         (self.seat.after, self.departed) = (after, None);
     }
 
+    pub(super) fn has_met_departure(&self) -> bool {
+        self.departed.is_some()
+    }
+
     /// Whether there is no entry after the reader's position.
     pub(crate) fn is_at_head(&self) -> bool {
         self.seat.after == self.feed.head()
@@ -144,7 +148,7 @@ impl Reader {
             let feed = self.feed.clone();
             self.redactions = feed.redactions();
             let read = async move { feed.store.stretch(feed.key, feed.identity.did(), after, through).await };
-            match AbortOnDropHandle::new(actix::spawn(read)).await {
+            match AbortOnDropHandle::new(crate::telemetry::spawn(read)).await {
                 _ if self.is_outdated() => continue,
                 Ok(Ok(Stretch::Entries { prev, entries })) => {
                     return Ok(Arc::new(Run::split(after, prev, entries).next().expect("a stretch has an entry")));

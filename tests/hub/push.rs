@@ -344,3 +344,46 @@ async fn an_endpoint_that_knows_only_a2a_1_0_gets_send_message() {
         push.accept().await;
     }
 }
+
+#[tokio::test]
+async fn a_room_whose_write_fails_does_not_push_again_what_was_taken() {
+    let hub = Hub::with(&ALLOW_LOOPBACK).await;
+    let mut agent = Agent::proven(&hub.room(json!({})).await).await;
+    let room = agent.room.clone();
+    let taken = room.owner.post(&room, "taken").await.unwrap();
+    assert_eq!(agent.take().await, "taken");
+    agent.until_status("lag", json!(0)).await;
+
+    let no_more_entries = format!("CREATE UNIQUE INDEX spanner ON entries (room) WHERE seq >= {}", taken["seq"]);
+    hub.store.execute(&no_more_entries).await;
+    room.owner.post(&room, "rejected").await.refused("unavailable");
+    hub.store.execute("DROP INDEX spanner").await;
+    let next = room.owner.message(&room, "next");
+    eventually("a post", async || room.send(&next).await.is_ok()).await;
+    assert_eq!(agent.take().await, "next");
+}
+
+#[tokio::test]
+async fn a_restart_just_after_a_removals_notice_does_not_open_the_route_again() {
+    let mut hub = Hub::with(&ALLOW_LOOPBACK).await;
+    let mut agent = Agent::proven(&hub.room(json!({})).await).await;
+    let room = agent.room.clone();
+    room.owner.op(&room, "kick", json!({"did": agent.member.did})).await.unwrap();
+    // A paced worker waits after each delivery, and is stopped while it does.
+    Answer::Error(-32004, json!("rate limit exceeded")).give(agent.endpoint.next().await).await;
+    let notice = agent.take().await;
+    hub.terminate().await;
+    hub.run().await;
+
+    room.owner.post(&room, "not for the removed").await.unwrap();
+    let is_gone = async || hub.store.count("SELECT count(*) FROM routes").await == 0;
+    let only_notices = async {
+        loop {
+            assert_eq!(agent.take().await, notice);
+        }
+    };
+    tokio::select! {
+        () = eventually("the route's end", is_gone) => {}
+        () = only_notices => {}
+    }
+}

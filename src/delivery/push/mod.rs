@@ -4,6 +4,7 @@
 //! push. Routes are strangers' URLs, so every request passes the [guard](guard) and waits for a [slot](slots).
 
 mod guard;
+mod handover;
 mod http;
 mod schedule;
 mod slots;
@@ -20,6 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use self::guard::{Guard, GuardError};
+use self::handover::Handovers;
 use self::http::Http;
 use self::slots::Slots;
 use super::Feed;
@@ -31,6 +33,7 @@ pub(crate) struct Push {
     guard: Guard,
     http: Http,
     slots: Slots,
+    handovers: Handovers,
     /// Anyone can ask for a route to be vetted, so those lookups must not crowd out the ones for pushes.
     vettings: Semaphore,
     cluster: Arc<Cluster>,
@@ -44,6 +47,7 @@ impl Push {
             http: Http::new(guard.clone(), proxy),
             guard,
             slots: Slots::default(),
+            handovers: Handovers::default(),
             vettings: Semaphore::new(16),
             cluster,
         }
@@ -73,11 +77,14 @@ impl Push {
 
     /// Starts pushing to a route, until the handle is dropped.
     pub(crate) fn spawn(self: &Arc<Self>, feed: &Arc<Feed>, routing: &Arc<Routing>) -> AbortOnDropHandle<()> {
-        AbortOnDropHandle::new(actix::spawn(worker::Worker::new(self.clone(), feed.clone(), routing.clone()).run()))
+        AbortOnDropHandle::new(crate::telemetry::spawn(
+            worker::Worker::new(self.clone(), feed.clone(), routing.clone()).run(),
+        ))
     }
 
-    /// Forgets hosts that nothing is being pushed to.
+    /// Forgets hosts that nothing is being pushed to, and workers that have long stopped.
     pub(crate) fn sweep(&self) {
         self.slots.sweep();
+        self.handovers.sweep();
     }
 }

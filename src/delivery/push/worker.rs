@@ -40,6 +40,7 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) fn new(push: Arc<Push>, feed: Arc<Feed>, routing: Arc<Routing>) -> Self {
+        push.handovers.resume(feed.identity.did(), &routing, feed.head());
         let after = routing.progress.lock().cursor;
         let seat =
             Seat { did: routing.did, joined_seq: routing.joined_seq, context_id: routing.context_id.clone(), after };
@@ -59,7 +60,7 @@ impl Worker {
     }
 
     pub(super) async fn run(mut self) {
-        while !self.routing.progress.lock().health.paused {
+        while self.has_work() {
             let Some(shared) = self.next_message().await else {
                 self.routing.progress.lock().finished = true;
                 return;
@@ -68,10 +69,10 @@ impl Worker {
             // Boxed, so that a route with nothing to push stays small.
             match Box::pin(self.attempt(message)).await {
                 Step::Advance(gap) => {
-                    self.routing.progress.lock().cursor = message.seq;
                     if self.envelopes.cursor() != message.seq {
                         self.envelopes.seek(message.seq);
                     }
+                    self.catch_up_cursor();
                     if !gap.is_zero() {
                         tokio::time::sleep_until(started + gap).await;
                     }
@@ -87,6 +88,18 @@ impl Worker {
         }
     }
 
+    fn has_work(&self) -> bool {
+        let progress = self.routing.progress.lock();
+        !progress.health.paused && !progress.finished
+    }
+
+    /// Notes that all which was handed out is dealt with. A cursor at the member's departure must never be seen without
+    /// `finished`: a worker that started from it would not meet the departure, and would push for ever.
+    fn catch_up_cursor(&self) {
+        let mut progress = self.routing.progress.lock();
+        (progress.cursor, progress.finished) = (self.envelopes.cursor(), self.envelopes.is_past_departure());
+    }
+
     /// Waits for the next thing to push, or gives `None` when there will be no more.
     async fn next_message(&mut self) -> Option<Arc<Shared>> {
         loop {
@@ -99,10 +112,11 @@ impl Worker {
                 Err(Stop::Pruned { .. } | Stop::Ended(_)) => return None,
             }
             let message = self.envelopes.take();
-            self.routing.progress.lock().cursor = self.envelopes.cursor() - u64::from(message.is_some());
             if message.is_some() {
+                self.routing.progress.lock().cursor = self.envelopes.cursor() - 1;
                 return message;
             }
+            self.catch_up_cursor();
         }
     }
 
@@ -169,5 +183,11 @@ impl Worker {
             trial.failed();
         }
         Ok(Some(judgement))
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.push.handovers.leave(self.feed.identity.did(), &self.routing);
     }
 }
