@@ -4,6 +4,7 @@
 //! [`report`].
 
 mod cli;
+mod faults;
 mod generator;
 mod process;
 mod progress;

@@ -13,6 +13,8 @@ mod model;
 mod replay;
 mod rules;
 mod state;
+#[cfg(debug_assertions)]
+mod tripwire;
 mod uploads;
 
 pub(crate) use actor::{Abandon, Exit, Job, Reply, Retire, RoomActor, Services, Shutdown};

@@ -1,5 +1,6 @@
 //! The command line: turns flags into a scenario's settings, and runs it.
 
+mod faults;
 mod load;
 mod servers;
 mod strain;
@@ -13,6 +14,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use roomhub_protocol::room::mls::MAX_MEMBERS;
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::faults::{FaultFlags, SoakFlags};
 use self::load::LoadFlags;
 use self::servers::{RunningFlags, Setup, StartFlags};
 use self::suites::{CompareFlags, SuiteFlags};
@@ -59,6 +61,10 @@ enum Command {
     Tools(ToolFlags),
     /// Compare the cost of a turn and of a mission's request in a room with a long past and in a new one
     Work(WorkFlags),
+    /// Break the hub in seeded ways while members use it, and check all that they were told
+    Faults(FaultFlags),
+    /// Let rooms and members come and go for a long time, and check that the hub's resources level off
+    Soak(SoakFlags),
     /// Time what a hub cannot avoid on this machine: cryptography, sockets and, with --postgres, rows
     Floors(StartFlags),
     #[command(flatten)]
@@ -171,6 +177,8 @@ impl Cli {
             Command::StoredRooms(flags) => flags.run(repeat, progress).await?,
             Command::Tools(flags) => flags.run(repeat, progress).await?,
             Command::Work(flags) => flags.run(repeat, progress).await?,
+            Command::Faults(flags) => flags.run(progress).await?,
+            Command::Soak(flags) => flags.run(progress).await?,
             Command::Floors(flags) => run_floors(flags, repeat, progress).await?,
             Command::Strain(trial) => trial.run(self.repeat.unwrap_or(1), progress).await?,
         };

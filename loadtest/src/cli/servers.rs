@@ -34,7 +34,7 @@ pub(super) struct StartFlags {
     hub_arg: Vec<OsString>,
     /// Pin each server, with its database, to this many cores and the generator to the rest; 0 pins nothing [default: 1]
     #[arg(long, value_name = "N", value_parser = values::number)]
-    server_cores: Option<usize>,
+    pub(super) server_cores: Option<usize>,
 }
 
 impl StartFlags {

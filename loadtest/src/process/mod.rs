@@ -6,7 +6,7 @@ pub(crate) mod postgres;
 pub(crate) mod usage;
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use anyhow::{Context as _, Error, Result, bail, ensure};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, set_parent_process_death_signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,6 +53,19 @@ impl Process {
 
     pub(crate) fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Does nothing once it has ended, when its id may be another's.
+    pub(crate) fn signal(&mut self, signal: Signal) {
+        if self.ended().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).ok();
+        }
+    }
+
+    /// Sends `signal`, and waits for the end while other tasks go on.
+    pub(crate) async fn end_with(&mut self, signal: Signal) -> Result<ExitStatus> {
+        self.signal(signal);
+        self.wait_for(async |process| process.ended()).await
     }
 
     pub(crate) fn output(&self) -> String {
@@ -96,10 +110,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // An id is ours only until it is reaped, so it is signalled only before that. Nothing can be done about errors.
-        if self.ended().is_none() {
-            kill_process(Pid::from_child(&self.child), self.stop).ok();
-        }
+        self.signal(self.stop);
         let start = Instant::now();
         while self.ended().is_none() && start.elapsed() < STOP_TIMEOUT {
             thread::sleep(Duration::from_millis(5));
@@ -118,6 +129,22 @@ pub(crate) fn scratch_directory() -> Result<TempDir> {
 /// A loopback port for a server that cannot choose its own.
 pub(crate) fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+}
+
+/// A loopback address that refuses connections until a server of ours listens on it, and that nobody else is given
+/// while that server restarts.
+pub(crate) struct HeldPort {
+    pub(crate) address: SocketAddr,
+    _socket: TcpSocket,
+}
+
+impl HeldPort {
+    pub(crate) fn any() -> Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        Ok(Self { address: socket.local_addr()?, _socket: socket })
+    }
 }
 
 /// The first `program` in PATH or in one of `more` directories.

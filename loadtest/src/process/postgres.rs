@@ -1,6 +1,7 @@
 //! A throw-away Postgres cluster with default settings. Starting it ourselves lets us pin it and count its CPU.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use rustix::process::{Signal, geteuid};
 use rustix::thread::CpuSet;
 use tempfile::TempDir;
 
-use super::{Process, find_program, free_port, scratch_directory};
+use super::{HeldPort, Process, find_program, scratch_directory};
 
 /// Postgres refuses to run as root, so root runs it as this user and group.
 const NOBODY: u32 = 65534;
@@ -20,7 +21,16 @@ const NOBODY: u32 = 65534;
 pub(crate) struct Postgres {
     pub(crate) process: Process,
     pub(crate) url: String,
-    _directory: TempDir,
+    home: Home,
+}
+
+/// What outlives a restart.
+struct Home {
+    directory: TempDir,
+    binaries: PathBuf,
+    user: Option<u32>,
+    cores: Option<CpuSet>,
+    port: HeldPort,
 }
 
 /// The directory of `initdb` and `postgres`: in PATH, or else the newest where Debian keeps them.
@@ -34,37 +44,50 @@ pub(crate) fn find_binaries() -> Result<PathBuf> {
 
 impl Postgres {
     pub(crate) async fn start(binaries: &Path, cores: Option<CpuSet>) -> Result<Self> {
-        let directory = scratch_directory()?;
-        let (home, password) = (directory.path(), random_hex::<16>());
-        fs::write(home.join("password"), &password)?;
+        let (directory, password) = (scratch_directory()?, random_hex::<16>());
         let user = geteuid().is_root().then_some(NOBODY);
-        chown(home, user, user)?;
-        chown(home.join("password"), user, user)?;
-        let binaries = std::path::absolute(binaries)?;
-        let run = |program: &str, arguments: &str, stop| {
-            let mut command = Command::new(binaries.join(program));
-            command.args(arguments.split(' ')).current_dir(home);
-            if let Some(user) = user {
-                command.uid(user).gid(user);
-            }
-            Process::start(command, cores, home.join(program).with_extension("log"), stop)
-        };
+        fs::write(directory.path().join("password"), &password)?;
+        chown(directory.path(), user, user)?;
+        chown(directory.path().join("password"), user, user)?;
+        let home = Home { directory, binaries: std::path::absolute(binaries)?, user, cores, port: HeldPort::any()? };
 
-        let settings = "-D data -U postgres -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync";
-        let mut initdb = run("initdb", settings, Signal::TERM)?;
+        // Not SCRAM, which costs a debug build a tenth of a second for each connection.
+        let settings = "-D data -U postgres -A password --pwfile password -E UTF8 --no-locale --no-sync";
+        let mut initdb = home.run("initdb", settings, Signal::TERM)?;
         initdb.wait_for(async |initdb| initdb.ended().filter(|status| status.success())).await?;
+        let url = format!("postgres://postgres:{password}@{}/postgres", home.port.address);
+        Ok(Self { process: home.serve().await?, url, home })
+    }
 
-        let port = free_port()?;
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.home.port.address
+    }
+
+    /// Stops it with `signal`, and starts it again. After SIGQUIT it recovers as from a crash.
+    pub(crate) async fn restart(&mut self, signal: Signal) -> Result<()> {
+        self.process.end_with(signal).await?;
+        self.process = self.home.serve().await?;
+        Ok(())
+    }
+}
+
+impl Home {
+    fn run(&self, program: &str, arguments: &str, stop: Signal) -> Result<Process> {
+        let mut command = Command::new(self.binaries.join(program));
+        command.args(arguments.split(' ')).current_dir(&self.directory);
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        Process::start(command, self.cores, self.directory.path().join(program).with_extension("log"), stop)
+    }
+
+    async fn serve(&self) -> Result<Process> {
+        let settings = format!("-D data -h 127.0.0.1 -p {} -c unix_socket_directories=", self.port.address.port());
         // SIGQUIT is Postgres's immediate shutdown, which takes its children and its shared memory with it.
-        let settings = format!("-D data -h 127.0.0.1 -p {port} -c unix_socket_directories=");
-        let mut process = run("postgres", &settings, Signal::QUIT)?;
+        let mut process = self.run("postgres", &settings, Signal::QUIT)?;
         let is_ready = |status: String| status.lines().any(|line| line.trim() == "ready");
-        let status = home.join("data/postmaster.pid");
+        let status = self.directory.path().join("data/postmaster.pid");
         process.wait_for(async |_| fs::read_to_string(&status).is_ok_and(is_ready).then_some(())).await?;
-        Ok(Self {
-            process,
-            url: format!("postgres://postgres:{password}@127.0.0.1:{port}/postgres"),
-            _directory: directory,
-        })
+        Ok(process)
     }
 }

@@ -22,6 +22,8 @@ struct Figure {
     /// Its name in the table.
     label: String,
     value: f64,
+    /// Whether it is shown without a fraction.
+    is_count: bool,
 }
 
 /// Numbers in the order in which they are shown. In JSON they are one object.
@@ -32,7 +34,11 @@ impl Figures {
     /// Adds a number, unless it could not be measured.
     pub(crate) fn add(&mut self, key: &str, label: &str, value: impl Into<Option<f64>>) {
         let value = value.into().filter(|value| value.is_finite());
-        self.0.extend(value.map(|value| Figure { key: key.into(), label: label.into(), value }));
+        self.0.extend(value.map(|value| Figure { key: key.into(), label: label.into(), value, is_count: false }));
+    }
+
+    pub(crate) fn count(&mut self, key: &str, label: &str, count: usize) {
+        self.0.push(Figure { key: key.into(), label: label.into(), value: count as f64, is_count: true });
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<f64> {
@@ -45,9 +51,9 @@ impl Figures {
 
     /// The same names with other values.
     fn map(&self, value: impl Fn(&Figure) -> Option<f64>) -> Self {
-        let mut mapped = Self::default();
-        self.0.iter().for_each(|figure| mapped.add(&figure.key, &figure.label, value(figure)));
-        mapped
+        let mapped =
+            |figure: &Figure| Some(Figure { value: value(figure).filter(|it| it.is_finite())?, ..figure.clone() });
+        Self(self.0.iter().filter_map(mapped).collect())
     }
 }
 
@@ -71,7 +77,7 @@ pub(crate) struct Run {
 impl Run {
     /// Takes in the figures of one stage of this run, under its name.
     pub(crate) fn add_stage(&mut self, name: &str, stage: Self) {
-        for Figure { key, label, value } in stage.figures.0 {
+        for Figure { key, label, value, .. } in stage.figures.0 {
             self.figures.add(&format!("{name}_{key}"), &format!("{name}: {label}"), value);
         }
         let limits =
@@ -190,6 +196,12 @@ impl Report {
             self.passed &= holds;
             self.requirements.push(format!("{}: {name}, {key} {bound}", if holds { "Holds" } else { "FAILED" }));
         }
+    }
+
+    /// Fails the report for something that a trial found wrong.
+    pub(crate) fn fail(&mut self, failure: String) {
+        self.passed = false;
+        self.requirements.push(format!("FAILED: {}", printable(&failure)));
     }
 }
 

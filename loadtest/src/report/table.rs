@@ -55,8 +55,9 @@ impl Report {
         }
         let corner = if first.runs.len() > 1 { format!("Median of {} runs", first.runs.len()) } else { String::new() };
         let mut rows = vec![[vec![corner], names].concat()];
-        for Figure { key, label, .. } in figures {
-            let cells = columns.iter().map(|column| column.get(key).map_or("-".into(), rounded));
+        for Figure { key, label, is_count, .. } in figures {
+            let shown = |value: f64| if *is_count && value.fract() == 0.0 { value.to_string() } else { rounded(value) };
+            let cells = columns.iter().map(|column| column.get(key).map_or("-".into(), shown));
             rows.push([label.clone()].into_iter().chain(cells).collect());
         }
         rows

@@ -118,6 +118,8 @@ impl State {
             self.apply(effects, now);
             self.tip.loop_count = loop_count;
             self.append(&draft, Some(receipt), now);
+            #[cfg(debug_assertions)]
+            super::tripwire::check(&draft);
             let posted = Posted { seq: self.tip.seq, hash: self.tip.hash };
             (Answer::Outcome(json::raw(&posted)), Some(Outcome::Posted(posted)))
         } else {

@@ -1,7 +1,7 @@
 //! The calls to a hub's admin API that set a run up, and that take its rooms away again.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,8 +15,10 @@ use tokio::sync::RwLock;
 use crate::progress::Progress;
 
 /// An HTTP client that goes straight to the hub: a proxy would be measured with it.
-pub(super) fn http_client() -> Result<Client> {
-    Ok(Client::builder().no_proxy().tcp_nodelay(true).timeout(Duration::from_secs(60)).build()?)
+pub(super) fn http_client(origin: &str) -> Result<Client> {
+    let client = Client::builder().no_proxy().tcp_nodelay(true).timeout(Duration::from_secs(60));
+    // Reading the system's certificates takes longer than starting a hub.
+    Ok(if origin.starts_with("http:") { client.tls_certs_only([]) } else { client }.build()?)
 }
 
 pub(crate) struct Admin {
@@ -30,8 +32,8 @@ pub(crate) struct Admin {
 
 impl Admin {
     pub(crate) fn new(origin: &str, token: &str) -> Result<Rc<Self>> {
-        let (origin, token) = (origin.into(), token.trim().into());
-        Ok(Rc::new(Self { http: http_client()?, origin, token, made: RefCell::default(), making: RwLock::default() }))
+        let (http, origin, token) = (http_client(origin)?, origin.into(), token.trim().into());
+        Ok(Rc::new(Self { http, origin, token, made: RefCell::default(), making: RwLock::default() }))
     }
 
     async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
@@ -53,6 +55,19 @@ impl Admin {
     /// What `GET path` gives.
     pub(crate) async fn get(&self, path: &str) -> Result<Value> {
         self.call(Method::GET, path, None).await
+    }
+
+    /// Each series of `/metrics`, labels included, with its value.
+    pub(crate) async fn metrics(&self) -> Result<HashMap<String, f64>> {
+        let text = self.http.get(format!("{}/metrics", self.origin)).send().await?.error_for_status()?.text().await?;
+        let series = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '));
+        series.map(|(name, value)| Ok((name.into(), value.parse()?))).collect()
+    }
+
+    pub(crate) async fn delete_room(&self, room: Did) -> Result<()> {
+        self.call(Method::DELETE, &path_of(room), None).await?;
+        self.made.borrow_mut().remove(&room);
+        Ok(())
     }
 
     pub(crate) async fn is_ready(&self) -> bool {
@@ -115,16 +130,12 @@ impl Admin {
     pub(crate) async fn delete_rooms(&self, progress: &Progress) -> Result<()> {
         let _none_in_the_making = self.making.write().await;
         let rooms: Vec<_> = self.made.borrow().iter().copied().collect();
-        let delete = async |number: usize| {
-            self.call(Method::DELETE, &path_of(rooms[number]), None).await?;
-            self.made.borrow_mut().remove(&rooms[number]);
-            Ok(())
-        };
+        let delete = async |number: usize| self.delete_room(rooms[number]).await;
         let deleted = progress.each("deleting rooms", rooms.len(), delete).await;
         deleted.map(drop).with_context(|| format!("{} rooms named loadtest are left", self.made.borrow().len()))
     }
 }
 
-fn path_of(room: Did) -> String {
+pub(crate) fn path_of(room: Did) -> String {
     format!("/v1/rooms/{}", room.room_id())
 }

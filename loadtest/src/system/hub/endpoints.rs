@@ -140,16 +140,16 @@ impl Endpoints {
 
 /// One HTTP request from the hub.
 #[derive(Debug, PartialEq, Eq)]
-struct Push<'a> {
-    member: usize,
-    body: &'a [u8],
+pub(crate) struct Push<'a> {
+    pub(crate) member: usize,
+    pub(crate) body: &'a [u8],
     /// With its head.
-    length: usize,
+    pub(crate) length: usize,
 }
 
 impl<'a> Push<'a> {
     /// The request that `bytes` start with, once it is whole.
-    fn parse(bytes: &'a [u8]) -> Result<Option<Self>> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Option<Self>> {
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut request = httparse::Request::new(&mut headers);
         let httparse::Status::Complete(head) = request.parse(bytes)? else { return Ok(None) };

@@ -49,6 +49,11 @@ pub(crate) struct Store {
 }
 
 impl Store {
+    /// That of a hub which is alone on it.
+    pub(crate) fn data_directory(&self) -> PathBuf {
+        self.directory.path().join("hub")
+    }
+
     /// Whether its rooms would stay behind after the run.
     pub(super) fn is_borrowed(&self) -> bool {
         self.url.is_some() && self.postgres.is_none()
@@ -111,7 +116,7 @@ impl Launcher {
         let addresses = |output: String| output.lines().find_map(|line| serde_json::from_str(line).ok());
         let Addresses { url, admin_url } = process.wait_for(async |hub| addresses(hub.output())).await?;
         let announced_after = start.elapsed();
-        // Making a client reads the system's certificates, which is no part of the hub's start.
+        // Making a client is no part of the hub's start.
         let admin = Admin::new(&admin_url, &token)?;
         let asked_at = Instant::now();
         process.wait_for(async |_| admin.is_ready().await.then_some(())).await?;

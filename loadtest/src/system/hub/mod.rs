@@ -2,11 +2,11 @@
 
 pub(crate) mod admin;
 pub(crate) mod cluster;
-mod endpoints;
+pub(crate) mod endpoints;
 pub(crate) mod launch;
 pub(crate) mod nodes;
 pub(crate) mod session;
-mod verify;
+pub(crate) mod verify;
 
 use std::rc::Rc;
 
@@ -97,7 +97,12 @@ pub(crate) fn sign_post(member: &Identity, room: Did, message_id: &str, text: &s
 
 impl Hub {
     fn new(origin: String, admin: Rc<Admin>, started: Option<Started>) -> Result<Self> {
-        Ok(Self { address: origin.clone(), origin, http: admin::http_client()?, admin, started })
+        Ok(Self { address: origin.clone(), http: admin::http_client(&origin)?, origin, admin, started })
+    }
+
+    /// Its process, if the tool started it.
+    pub(crate) fn process_mut(&mut self) -> Option<&mut Process> {
+        self.started.as_mut().map(|started| &mut started.process)
     }
 
     /// Makes a room in which only the hub's speed limits the load.

@@ -18,11 +18,7 @@ pub(super) fn posts(form: Form, room: Did, reader: &Identity, evidence: &[Eviden
     }
     let (mut posts, mut last_seq) = (Vec::new(), 0);
     for Evidence { received_at, bytes } in evidence {
-        let request = if form == Form::Sealed { &unseal(room, reader, bytes)? } else { bytes };
-        let request = Request::parse(request)?;
-        let message = rpc::message_in(&request.params()?)?;
-        let Delivered::Post { seq, post, .. } =
-            group::verify(&message, request.dialect(), room, reader.did(), *received_at)?
+        let Delivered::Post { seq, post, .. } = envelope(form == Form::Sealed, room, reader, bytes, *received_at)?
         else {
             bail!("a post came as a notice");
         };
@@ -31,6 +27,14 @@ pub(super) fn posts(form: Form, room: Did, reader: &Identity, evidence: &[Eviden
         posts.push(post);
     }
     Ok(posts)
+}
+
+/// What `room` tells `reader` in one request of the envelope form, which was received at `now`.
+pub(crate) fn envelope(is_sealed: bool, room: Did, reader: &Identity, bytes: &[u8], now: i64) -> Result<Delivered> {
+    let request = if is_sealed { &unseal(room, reader, bytes)? } else { bytes };
+    let request = Request::parse(request)?;
+    let message = rpc::message_in(&request.params()?)?;
+    Ok(group::verify(&message, request.dialect(), room, reader.did(), now)?)
 }
 
 fn in_pages(room: Did, evidence: &[Evidence]) -> Result<Vec<Post>> {
