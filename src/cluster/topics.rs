@@ -64,7 +64,7 @@ impl Cluster {
     ) {
         self.listen(topic, move |peer, (call, question): (u64, Q)| {
             let (peer, answer) = (peer.clone(), answer(question));
-            actix::spawn(async move { peer.send(Topic::Reply, &(call, answer.await)) });
+            crate::telemetry::spawn(async move { peer.send(Topic::Reply, &(call, answer.await)) });
         });
     }
 

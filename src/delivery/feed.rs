@@ -375,7 +375,7 @@ impl Feed {
             return;
         }
         let feed = self.clone();
-        actix::spawn(async move {
+        crate::telemetry::spawn(async move {
             loop {
                 tokio::task::yield_now().await;
                 if feed.wake_some() {

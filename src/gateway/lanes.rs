@@ -174,7 +174,7 @@ impl Lane {
     pub(super) async fn wait(self: Arc<Self>) -> Result<Turn, Refusal> {
         let place = (self.places.clone().try_acquire_owned().map_err(|_| overloaded())?, Waiting::in_hub(&self.hub));
         // A task of its own, because a stalled connection stops polling us and must not hold up the line.
-        let waiting = actix::spawn(async move {
+        let waiting = crate::telemetry::spawn(async move {
             let (_place, _front) = (place, self.front.lock().await);
             let mut has_waited = false;
             loop {

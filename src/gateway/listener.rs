@@ -116,7 +116,7 @@ fn turn_away(mut stream: std::net::TcpStream, refusal: Refusal, farewells: &Arc<
     let written = stream.write_all(Problem::from(refusal).last_words().as_bytes());
     let (Ok(()), Ok(permit)) = (written, farewells.clone().try_acquire_owned()) else { return };
     // Closing with unread input would reset the connection, and the client could lose the answer.
-    actix::spawn(tokio::time::timeout(FAREWELL_PATIENCE, async move {
+    crate::telemetry::spawn(tokio::time::timeout(FAREWELL_PATIENCE, async move {
         let (_permit, mut stream) = (permit, TcpStream::from_std(stream)?);
         stream.shutdown().await?;
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await

@@ -1,8 +1,10 @@
 //! The group commit: whatever rooms have asked to write while the last transaction ran goes into the next one.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt as _;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -75,7 +77,10 @@ pub(super) async fn run(pool: Pool, key: MasterKey, fence: Fence, mut jobs: mpsc
             bytes += job.work.size();
             batch.push(job);
         }
-        committer.commit(batch).await;
+        // A panic fails this batch, as dropping its jobs does. It must not leave a hub that runs and never writes again.
+        if AssertUnwindSafe(committer.commit(batch)).catch_unwind().await.is_err() {
+            committer.db.take().into_iter().for_each(Connection::discard);
+        }
     }
 }
 

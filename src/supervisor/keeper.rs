@@ -24,7 +24,7 @@ pub(super) fn start(supervisor: &Arc<Supervisor>, arbiter: &ArbiterHandle, room:
     let (keeper, running) =
         (Keeper { supervisor: supervisor.clone(), room, live: live.clone() }, supervisor.keepers.token());
     arbiter.spawn_fn(move || {
-        actix::spawn(async move {
+        crate::telemetry::spawn(async move {
             keeper.keep(mailbox).await;
             drop(running);
         });

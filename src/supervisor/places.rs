@@ -99,7 +99,7 @@ impl Supervisor {
     /// Finds the owner of a room that has just become sought, and was last `turned_away` under that claim.
     pub(super) fn start_seeking(self: &Arc<Self>, room: Did, turned_away: Option<Claim>) {
         let supervisor = self.clone();
-        self.arbiter_of(room).spawn_fn(move || drop(actix::spawn(supervisor.seek(room, turned_away))));
+        self.arbiter_of(room).spawn_fn(move || drop(crate::telemetry::spawn(supervisor.seek(room, turned_away))));
     }
 
     async fn seek(self: Arc<Self>, room: Did, turned_away: Option<Claim>) {

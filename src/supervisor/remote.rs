@@ -181,7 +181,7 @@ impl Supervisor {
         let following = needs_news(&command).then(|| Following { peer: peer.clone(), room, route });
         let trace = traceparent.as_deref().map(Trace::continuing).unwrap_or_default();
         let (answer, supervisor, peer) = (self.submit(room, command, trace, Some(caller)), self.clone(), peer.clone());
-        actix::spawn(async move {
+        crate::telemetry::spawn(async move {
             let verdict = async { answer?.await }.await;
             if let Some((following, feed)) = following.filter(|_| verdict.is_ok()).zip(supervisor.feeds.get(room)) {
                 feed.add_follower(Box::new(following));
