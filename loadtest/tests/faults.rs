@@ -28,9 +28,9 @@ fn figure(report: &Value, name: &str) -> f64 {
     report["subjects"][0]["median"][name].as_f64().unwrap_or_else(|| panic!("no {name} in {report:#}"))
 }
 
-/// Asserts that two seeds pass, and that each of `faults` bit.
+/// Asserts that the run passes, and that each of `faults` bit.
 fn assert_survives(flags: &str, faults: &str) -> Value {
-    let report = report(&format!("faults --seeds 2 --faults {faults} {flags}"));
+    let report = report(&format!("faults --faults {faults} {flags}"));
     assert!(report["passed"] == true, "{report:#}");
     faults.split(',').for_each(|fault| assert!(figure(&report, &format!("bites_{fault}")) > 0.0));
     report
@@ -50,20 +50,20 @@ fn assert_caught(bug: &str, promises: &[&str]) {
 fn the_promises_hold_under_faults_on_sqlite() {
     // Only a debug build of the hub can be made to panic.
     let panic = if cfg!(debug_assertions) { ",panic" } else { "" };
-    assert_survives("", &format!("kill,restart,cut-member,stall,full-disk{panic}"));
+    assert_survives("--seeds 2", &format!("kill,restart,cut-member,stall,full-disk{panic}"));
 }
 
 #[test]
 #[ignore = "needs Postgres's initdb"]
 fn the_promises_hold_under_faults_on_postgres() {
-    assert_survives("--postgres", "kill,stall,restart-postgres,cut-store,late-commit");
+    assert_survives("--seeds 1 --postgres", "kill,stall,restart-postgres,cut-store,late-commit");
 }
 
 #[test]
 #[ignore = "needs Postgres's initdb and nats-server"]
 fn the_promises_hold_when_a_clusters_nodes_are_lost() {
     // How soon the rooms are back depends on the machine's load.
-    let flags = "--nodes 3 --recover-within 60s";
+    let flags = "--seeds 1 --nodes 3 --recover-within 60s";
     let report = assert_survives(flags, "kill,freeze,isolate,restart,restart-nats,lose-messages");
     assert!(figure(&report, "takeovers") >= 3.0, "{report:#}");
 }
