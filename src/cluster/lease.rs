@@ -21,8 +21,8 @@ struct Tenure {
     is_first: bool,
     /// When the database last failed to answer. Others may then have been unable to renew too.
     failed_at: Option<Instant>,
-    /// Since when this node has been without NATS while another has had it.
-    cut_off_since: Option<Instant>,
+    /// Since when this node has been cut off while another has served, and when that one's lease was to end then.
+    cut_off_since: Option<(Instant, u64)>,
     /// For the task that ends them, which may take longer than a beat.
     lapsed: watch::Sender<Vec<NodeId>>,
 }
@@ -51,7 +51,7 @@ impl Cluster {
             }
             drop(first_try.take());
             METRICS.lease_held.set(f64::from(self.holds_lease()));
-            if !self.holds_lease() || !self.reaches_every_peer() {
+            if !self.reaches_every_peer() || !self.holds_lease() || self.is_left_out() {
                 self.doubt();
             }
             // The first pause bounds how often others can make this node look.
@@ -98,7 +98,11 @@ impl Cluster {
 
     /// Counts a lease from when it was asked for, less a margin for clocks that run at different speeds.
     fn hold_from(&self, asked_at: Instant) {
+        let was_held = self.holds_lease();
         *self.standing.write() = Standing::Holding { until: Some(asked_at + self.lease_span.mul_f32(0.95)) };
+        if !was_held {
+            self.doubt();
+        }
     }
 
     fn learn(self: &Arc<Self>, nodes: Vec<Node>) {
@@ -115,7 +119,7 @@ impl Cluster {
 impl Tenure {
     async fn take(&mut self) -> Result<(), StoreError> {
         let cluster = self.cluster.clone();
-        if cluster.is_cut_off() || cluster.is_leaving.load(Ordering::Relaxed) {
+        if cluster.is_leaving.load(Ordering::Relaxed) {
             return Ok(());
         }
         let mut me = cluster.me.read().clone();
@@ -136,9 +140,9 @@ impl Tenure {
         if is_taken {
             tracing::info!(node = me.name, nodes = nodes.len(), "this node holds a lease");
             self.is_first = false;
-            cluster.receive_as(me.id).await;
-            cluster.hold_from(asked_at);
+            cluster.receive_as(me.id);
             cluster.learn(nodes);
+            cluster.hold_from(asked_at);
         } else if let Some(active) = nodes.into_iter().next() {
             let standby = Standing::Standby(active.name.clone());
             if std::mem::replace(&mut *cluster.standing.write(), standby.clone()) != standby {
@@ -173,15 +177,26 @@ impl Tenure {
         if !lapsed.is_empty() && self.trusts_lapses() {
             self.lapsed.send_replace(lapsed);
         }
-        let is_left_out = state == NodeState::CutOff && nodes.iter().any(|node| node.state == NodeState::Serving);
-        self.cut_off_since = is_left_out.then(|| self.cut_off_since.unwrap_or(asked_at));
+        let is_left_out = self.is_left_out(state, &nodes);
         cluster.learn(nodes);
-        if self.cut_off_since.take_if(|since| since.elapsed() > cluster.lease_span).is_some() {
-            tracing::warn!("this node cannot reach NATS and others can, so it gives them its rooms");
+        if !cluster.is_left_out.swap(is_left_out, Ordering::Relaxed) && is_left_out {
+            tracing::warn!("this node cannot reach the others over NATS, so it gives them its rooms");
             self.step_down(drop_rooms).await;
             cluster.store.end_lease(me.id).await?;
         }
         Ok(())
+    }
+
+    /// Whether this node has been cut off for a lease's time in which another has gone on serving. A node that has died
+    /// still says that it serves, but does not renew.
+    fn is_left_out(&mut self, state: NodeState, nodes: &[Node]) -> bool {
+        let serving = nodes.iter().filter(|node| node.state == NodeState::Serving && !node.is_lapsed);
+        let Some(expiry) = serving.map(|node| node.expires_at).max().filter(|_| state == NodeState::CutOff) else {
+            self.cut_off_since = None;
+            return false;
+        };
+        let (since, first_expiry) = *self.cut_off_since.get_or_insert((Instant::now(), expiry));
+        self.cluster.is_left_out() || (since.elapsed() > self.cluster.lease_span && expiry > first_expiry)
     }
 
     async fn step_down(&self, drop_rooms: &impl AsyncFn()) {

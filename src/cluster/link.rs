@@ -63,12 +63,12 @@ fn subject(node: NodeId) -> Subject {
 
 impl Cluster {
     /// Listens for packets to the lease `me`, and no longer for those to an earlier one.
-    pub(super) async fn receive_as(self: &Arc<Self>, me: NodeId) {
+    pub(super) fn receive_as(self: &Arc<Self>, me: NodeId) {
         let Some(link) = &self.link else { return };
-        let Ok(mut packets) = link.client.subscribe(subject(me)).await else { return };
-        let (cluster, stop) = (self.clone(), CancellationToken::new());
+        let (cluster, client, stop) = (self.clone(), link.client.clone(), CancellationToken::new());
         *link.receiver.lock() = Some(stop.clone().drop_guard());
         let receive = async move {
+            let Ok(mut packets) = client.subscribe(subject(me)).await else { return };
             while let Some(packet) = packets.next().await {
                 cluster.receive(&packet.payload);
             }
@@ -122,8 +122,11 @@ impl Cluster {
         let patience = self.lease_span * 2 / 3;
         loop {
             let is_last = peer.is_gone();
+            // While NATS takes nothing, a packet is better lost than the watch for silence held up.
             for packet in peer.packets(link.client.max_payload().min(PACKET_BYTES)) {
-                link.publish(&subject, packet).await;
+                if timeout(patience / 2, link.publish(&subject, packet)).await.is_err() {
+                    break;
+                }
             }
             if is_last {
                 return link.publish(&subject, peer.goodbye()).await;

@@ -50,6 +50,8 @@ pub(crate) struct Cluster {
     doubts: watch::Sender<()>,
     /// Asks for the leases to be read now.
     look: Notify,
+    /// Set while it leaves its rooms to nodes that it cannot reach, and that can reach each other.
+    is_left_out: AtomicBool,
     is_leaving: AtomicBool,
     has_left: AtomicBool,
 }
@@ -82,6 +84,7 @@ impl Cluster {
             version: env!("CARGO_PKG_VERSION").into(),
             state: NodeState::Serving,
             started_at: now,
+            expires_at: 0,
             is_lapsed: false,
         };
         let standing = if store.has_leases() {
@@ -102,6 +105,7 @@ impl Cluster {
             on_loss: OnceLock::new(),
             doubts: watch::Sender::new(()),
             look: Notify::new(),
+            is_left_out: AtomicBool::new(false),
             is_leaving: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
         })
@@ -133,9 +137,10 @@ impl Cluster {
         let standing = self.standing.read().clone();
         match standing {
             Standing::Standby(active) => Some(format!("this node is a standby for the node {active:?}")),
+            _ if self.is_left_out() => Some("this node cannot reach the others over NATS".into()),
             _ if self.holds_lease() => None,
-            _ if self.is_cut_off() => Some("this node cannot reach NATS".into()),
-            _ => Some("this node cannot reach its database to renew its lease".into()),
+
+            _ => Some("this node has yet to renew its lease in the database".into()),
         }
     }
 
@@ -143,18 +148,15 @@ impl Cluster {
     /// database is down for all, they are as well off here.
     pub(crate) fn is_sidelined(&self) -> bool {
         let is_standby = matches!(*self.standing.read(), Standing::Standby(_));
-        let is_shunned = || {
-            let peers = self.peers.read();
-            !peers.is_empty() && !peers.values().any(|peer| peer.is_reachable())
-        };
-        is_standby || (!self.holds_lease() && (self.is_cut_off() || is_shunned()))
+
+        is_standby || self.is_left_out() || (!self.holds_lease() && self.is_cut_off())
     }
 
     /// Whether this node does the work that time starts. It is the oldest one's. Two may briefly both think so, which
     /// costs nothing: that work goes through the rooms' owners, or can be repeated.
     pub(crate) fn keeps_time(&self) -> bool {
         let oldest = self.nodes.read().iter().find(|node| node.state != NodeState::Leaving).map(|node| node.id);
-        self.holds_lease() && oldest == Some(self.id())
+        self.holds_lease() && !self.is_left_out() && oldest == Some(self.id())
     }
 
     /// Who should own `room` if nobody does. Rendezvous hashing spreads rooms evenly, and brings a room that has slept
@@ -162,8 +164,8 @@ impl Cluster {
     pub(crate) fn candidate_for(&self, room: Did) -> Option<NodeId> {
         let (me, nodes) = (self.id(), self.nodes.read());
         let can_take = |node: &&Node| match node.id == me {
-            true => !self.is_leaving.load(Ordering::Relaxed),
-            false => node.state == NodeState::Serving && !node.is_lapsed && self.peer(node.id).is_some(),
+            true => !self.is_leaving.load(Ordering::Relaxed) && !self.is_left_out(),
+            false => node.state != NodeState::Leaving && !node.is_lapsed && self.peer(node.id).is_some(),
         };
         let weight = |node: &NodeId| BuildHasherDefault::<DefaultHasher>::default().hash_one((room, node));
         nodes.iter().filter(can_take).map(|node| node.id).max_by_key(weight)
@@ -189,7 +191,14 @@ impl Cluster {
         self.doubts.send_replace(());
     }
 
+    fn is_left_out(&self) -> bool {
+        self.is_left_out.load(Ordering::Relaxed)
+    }
+
+    /// Whether it has no connection to NATS, or reaches none of its peers through it.
     fn is_cut_off(&self) -> bool {
-        self.link.as_ref().is_some_and(|link| !link.is_connected())
+        let peers = self.peers.read();
+        let reaches_none = !peers.is_empty() && !peers.values().any(|peer| peer.is_reachable());
+        reaches_none || self.link.as_ref().is_some_and(|link| !link.is_connected())
     }
 }

@@ -26,6 +26,8 @@ use crate::telemetry::{METRICS, Trace};
 /// A large room wakes this many readers, then lets other rooms have a turn.
 const WAKE_AT_ONCE: usize = 16;
 
+const STALE_WORTH_SORTING: usize = 16;
+
 /// How many sampled entries a room remembers for its pushes.
 const TRACES_KEPT: usize = 256;
 
@@ -123,16 +125,36 @@ impl Feeds {
         self.feeds.iter().filter_map(|feed| feed.upgrade()).collect()
     }
 
-    /// The feeds that somebody reads, and that may be missing entries.
-    pub(crate) fn stale(&self) -> Vec<Arc<Feed>> {
+    /// The feeds that somebody reads, and that may be missing entries. Those that are known to come first.
+    pub(crate) async fn stale(&self) -> Vec<Arc<Feed>> {
         if !self.any_stale.swap(false, Ordering::SeqCst) {
             return Vec::new();
         }
         let mut stale = self.all();
-        stale.retain(|feed| feed.is_stale.load(Ordering::SeqCst));
+        stale.retain(|feed| feed.is_stale());
         self.any_stale.fetch_or(!stale.is_empty(), Ordering::SeqCst);
         stale.retain(|feed| feed.has_readers());
+        if stale.len() > STALE_WORTH_SORTING && self.store.has_leases() {
+            let heads: Vec<_> = stale.iter().map(|feed| (feed.key, feed.head())).collect();
+            match self.store.grown_past(&heads).await {
+                Ok(grown) => stale.sort_by_key(|feed| !grown.contains(&feed.key)),
+                Err(error) => tracing::warn!(%error, "the search for readers who are behind failed"),
+            }
+        }
         stale
+    }
+
+    /// Sends `node` empty news of each room that it follows. It answers for those that it has stopped following, word of
+    /// which may have been lost.
+    pub(crate) fn probe_followers(&self, node: NodeId) {
+        let nothing = News::Written { changes: Vec::new(), after: 0, entries: Vec::new(), age: None };
+        for feed in self.all() {
+            let followers = feed.followers.lock();
+            followers
+                .iter()
+                .filter(|(follower, _)| follower.id().0 == node)
+                .for_each(|(follower, _)| follower.tell(&nothing));
+        }
     }
 
     /// This node no longer owns any room.
@@ -243,6 +265,10 @@ impl Feed {
         self.apply(news, &mut self.followers.lock());
     }
 
+    pub(crate) fn is_stale(&self) -> bool {
+        self.is_stale.load(Ordering::SeqCst)
+    }
+
     pub(crate) fn mark_stale(&self) {
         self.is_stale.store(true, Ordering::SeqCst);
         self.any_stale.store(true, Ordering::SeqCst);
@@ -256,7 +282,7 @@ impl Feed {
             Since::Grown { tip, name, members, is_closed } => {
                 let mut followers = self.followers.lock();
                 // The owner may have spoken meanwhile, and of something later.
-                if self.is_stale.load(Ordering::SeqCst) && tip.seq > self.head() {
+                if self.is_stale() && tip.seq > self.head() {
                     self.apply(
                         News::Whole { name, members, head: (tip.seq, tip.hash), closed: is_closed },
                         &mut followers,

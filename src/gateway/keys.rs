@@ -39,11 +39,23 @@ impl Keys {
 
     /// Another node's word of a revocation may not have come.
     async fn forget_when_in_doubt(self: Arc<Self>) {
-        let mut doubts = self.cluster.doubts();
-        while doubts.changed().await.is_ok() {
-            self.records.clear();
-            self.watchers.iter().for_each(|watchers| watchers.send_replace(()));
-        }
+        let (mut for_records, mut for_logins) = (self.cluster.doubts(), self.cluster.doubts());
+        let records = async {
+            while for_records.changed().await.is_ok() {
+                self.records.clear();
+            }
+        };
+        // Each then asks the store, whose connections a failover needs too.
+        let logins = async {
+            while for_logins.changed().await.is_ok() {
+                let roots: Vec<_> = self.watchers.iter().map(|watchers| *watchers.key()).collect();
+                for root in roots {
+                    self.forget(root);
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            }
+        };
+        tokio::join!(records, logins);
     }
 
     fn forget(&self, root: Did) {

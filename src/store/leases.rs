@@ -3,6 +3,7 @@
 //!
 //! Each change is one statement, so a node that freezes halfway holds no lock that another needs.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ pub(crate) struct Node {
     pub version: String,
     pub state: NodeState,
     pub started_at: u64,
+    /// In the database's epoch milliseconds.
+    pub expires_at: u64,
     /// By the database's clock, when the row was read.
     pub is_lapsed: bool,
 }
@@ -40,7 +43,7 @@ pub(crate) struct Node {
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum NodeState {
     Serving,
-    /// It cannot reach NATS.
+    /// It cannot reach NATS, or no other node through it.
     CutOff,
     Leaving,
 }
@@ -172,20 +175,40 @@ impl Store {
 
     /// Gives rooms up. A repeat, however late it comes, cannot touch a later claim.
     pub(crate) async fn release(&self, claims: &[(RoomKey, Claim)]) -> Result<(), StoreError> {
-        let list = |numbers: Vec<String>| format!("{{{}}}", numbers.join(","));
-        let (rooms, claims) = claims.iter().map(|(room, claim)| (room.to_string(), claim.to_string())).unzip();
+        let [rooms, claims] = arrays(claims);
         let release = sql!(
             "DELETE FROM owners WHERE (room, claim) IN (SELECT * FROM unnest($1::BIGINT[], $2::BIGINT[]))",
-            list(rooms),
-            list(claims),
+            rooms,
+            claims,
         );
         self.read(async |db| db.execute(release).await).await
+    }
+
+    /// Which of these rooms have an entry after the one named.
+    pub(crate) async fn grown_past(&self, heads: &[(RoomKey, u64)]) -> Result<HashSet<RoomKey>, StoreError> {
+        let mut grown = HashSet::new();
+        for [rooms, seqs] in heads.chunks(5000).map(arrays) {
+            let query = sql!(
+                "SELECT room FROM unnest($1::BIGINT[], $2::BIGINT[]) AS heads (room, seq)
+                 WHERE seq < (SELECT max(seq) FROM entries WHERE room = heads.room)",
+                rooms,
+                seqs,
+            );
+            grown.extend(self.read(async |db| db.all(query, |row| row.get::<RoomKey>("room")).await).await?);
+        }
+        Ok(grown)
     }
 
     /// Gives up all the rooms of `node`, which writes to none of them any more.
     pub(crate) async fn release_all(&self, node: NodeId) -> Result<(), StoreError> {
         self.read(async |db| db.execute(sql!("DELETE FROM owners WHERE node = $1", node)).await).await
     }
+}
+
+/// Pairs of numbers as two of Postgres's array literals.
+fn arrays(pairs: &[(impl ToString, impl ToString)]) -> [String; 2] {
+    let (firsts, seconds) = pairs.iter().map(|(first, second)| (first.to_string(), second.to_string())).unzip();
+    [firsts, seconds].map(|numbers: Vec<_>| format!("{{{}}}", numbers.join(",")))
 }
 
 async fn nodes(db: &mut Connection) -> Result<Vec<Node>, StoreError> {
@@ -198,8 +221,10 @@ async fn nodes(db: &mut Connection) -> Result<Vec<Node>, StoreError> {
             version: row.get("version")?,
             state: row.get("state")?,
             started_at: row.get("started_at")?,
+            expires_at: row.get("expiry")?,
             is_lapsed: row.get("lapsed")?,
         })
     };
-    db.all(sql!("SELECT *, expires_at <= clock_timestamp() AS lapsed FROM nodes ORDER BY node"), node).await
+    db.all(sql!("SELECT *, expires_at <= clock_timestamp() AS lapsed, (extract(epoch FROM expires_at) * 1000)::BIGINT AS expiry
+         FROM nodes ORDER BY node"), node).await
 }

@@ -224,6 +224,7 @@ impl Supervisor {
     /// Takes no more commands, and waits until those that it took are answered.
     pub(crate) async fn drain(&self) {
         self.draining.cancel();
+        self.stop_seeking();
         drop(self.capacity.acquire_many(HUB_BYTES as u32).await);
     }
 

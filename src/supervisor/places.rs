@@ -21,6 +21,7 @@ use crate::telemetry::METRICS;
 
 /// How long commands wait for a room's owner to be reachable or replaced. It outlasts the usual lease.
 const SEEK_PATIENCE: Duration = Duration::from_secs(5);
+const TRY_AGAIN_AFTER: Duration = Duration::from_millis(250);
 /// How many rooms are given up in one statement.
 const RELEASED_AT_ONCE: usize = 1000;
 
@@ -75,11 +76,11 @@ impl Supervisor {
             self.start_seeking(room, None);
             Place { whereabouts: Whereabouts::sought(Vec::new()), in_flight: BTreeMap::new(), members: HashSet::new() }
         });
-        self.dispatch(room, &mut place, request);
+        self.dispatch(room, &mut place, request, false);
     }
 
-    /// Dropping a request tells its asker that the room is unavailable.
-    fn dispatch(self: &Arc<Self>, room: Did, place: &mut Place, request: Request) {
+    /// `is_fresh` when the whereabouts have just been read from the store.
+    fn dispatch(self: &Arc<Self>, room: Did, place: &mut Place, request: Request, is_fresh: bool) {
         match (&mut place.whereabouts, &request.caller) {
             (Whereabouts::Sought { bytes, .. }, _) if *bytes > ROOM_BYTES => request.refuse(overloaded()),
             (Whereabouts::Sought { waiting, bytes }, _) => {
@@ -88,6 +89,11 @@ impl Supervisor {
             }
             (Whereabouts::Here { claim, .. }, Some(caller)) if caller.claim != *claim => caller.turn_away(room),
             (Whereabouts::Here { .. }, _) => self.deliver(room, request),
+            // The caller may have read the store later than this node did.
+            (Whereabouts::There(route), Some(caller)) if caller.claim != route.ownership.claim && !is_fresh => {
+                place.whereabouts = Whereabouts::sought(vec![request]);
+                self.start_seeking(room, None);
+            }
             (Whereabouts::There(_), Some(caller)) => caller.turn_away(room),
             (Whereabouts::There(route), None) => {
                 let number = route.forward(room, &request);
@@ -102,8 +108,8 @@ impl Supervisor {
         self.arbiter_of(room).spawn_fn(move || drop(crate::telemetry::spawn(supervisor.seek(room, turned_away))));
     }
 
-    async fn seek(self: Arc<Self>, room: Did, turned_away: Option<Claim>) {
-        let (deadline, mut doubts) = (Instant::now() + SEEK_PATIENCE, self.services.cluster.doubts());
+    async fn seek(self: Arc<Self>, room: Did, mut turned_away: Option<Claim>) {
+        let mut doubts = self.services.cluster.doubts();
         let refusal = loop {
             doubts.mark_unchanged();
             match self.locate(room).await {
@@ -111,8 +117,12 @@ impl Supervisor {
                 Ok(_) => {}
                 Err(refusal) => break refusal,
             }
-            // Nobody waits for a `Follow`, and its sender has other rooms to see to.
-            if !self.is_waited_for(room) || timeout_at(deadline, doubts.changed()).await.is_err() {
+            let Some(deadline) = self.wanted_until(room).filter(|deadline| *deadline > Instant::now()) else {
+                break unavailable();
+            };
+            // An owner that has turned a command away gets a moment to give the room up, and is then tried again.
+            let pause = turned_away.take().map_or(deadline, |_| Instant::now() + TRY_AGAIN_AFTER);
+            if self.draining.run_until_cancelled(timeout_at(pause, doubts.changed())).await.is_none() {
                 break unavailable();
             }
         };
@@ -140,18 +150,19 @@ impl Supervisor {
             None => return false,
         };
         if let Whereabouts::Sought { waiting, .. } = std::mem::replace(&mut place.whereabouts, found) {
-            waiting.into_iter().for_each(|request| self.dispatch(room, &mut place, request));
+            waiting.into_iter().for_each(|request| self.dispatch(room, &mut place, request, true));
         }
         true
     }
 
-    fn is_waited_for(&self, room: Did) -> bool {
-        self.places.0.get(&room).is_some_and(|place| match &place.whereabouts {
-            Whereabouts::Sought { waiting, .. } => {
-                !place.in_flight.is_empty() || waiting.iter().any(|request| !matches!(request.command, Command::Follow))
-            }
-            _ => false,
-        })
+    /// When the oldest command that waits for `room` should fail. Nobody waits for a `Follow`, whose sender has other
+    /// rooms to see to.
+    fn wanted_until(&self, room: Did) -> Option<Instant> {
+        let place = self.places.0.get(&room)?;
+        let Whereabouts::Sought { waiting, .. } = &place.whereabouts else { return None };
+        let unanswered = place.in_flight.values().map(|(_, request)| request).chain(waiting);
+        let wanted = unanswered.filter(|request| !matches!(request.command, Command::Follow));
+        wanted.map(|request| request.accepted + SEEK_PATIENCE).min()
     }
 
     fn give_up(&self, room: Did, refusal: &Refusal) {
@@ -169,6 +180,7 @@ impl Supervisor {
             place.in_flight.retain(|_, (owner, _)| *owner != node);
             !matches!(&place.whereabouts, Whereabouts::There(route) if route.owner.id == node)
         });
+        self.feeds.probe_followers(node);
     }
 
     /// Forgets the rooms that this node owned under a lease that is over.
@@ -210,6 +222,15 @@ impl Supervisor {
                 }
             }
         }
+    }
+
+    /// Lets a node that is stopping wait for no other.
+    pub(super) fn stop_seeking(&self) {
+        self.places.0.retain(|room, place| {
+            let Whereabouts::Sought { waiting, .. } = &place.whereabouts else { return true };
+            waiting.iter().filter_map(|request| request.caller.as_ref()).for_each(|caller| caller.turn_away(*room));
+            false
+        });
     }
 
     fn fail_waiting(&self, room: Did) {

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use roomhub_protocol::room::op::{Op, OpKind};
-use roomhub_protocol::{Did, Reason, Refusal};
+use roomhub_protocol::{Did, Reason, Refusal, json};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::places::{Place, Whereabouts};
@@ -17,14 +18,17 @@ use super::{Request, Supervisor};
 use crate::cluster::{Peer, Topic};
 use crate::delivery::{Feed, Follower, News};
 use crate::room::{Action, Answer, Command};
-use crate::store::{Claim, NodeId, Ownership};
+use crate::store::{Claim, NodeId, Ownership, unavailable};
 use crate::telemetry::{METRICS, Trace};
 
 /// How long a node goes on taking a room's pages after its last reader came, so that polling does not start afresh.
 const FOLLOW_ON: Duration = Duration::from_secs(10);
 
+/// Departures are not heard of, so a room with many would otherwise fill the memory.
+const MEMBERS_REMEMBERED: usize = 100_000;
+
 #[derive(Serialize, Deserialize)]
-pub(super) enum ToOwner<C = Command> {
+pub(super) enum ToOwner<C = Box<RawValue>> {
     Command { number: u64, claim: Claim, route: u64, traceparent: Option<String>, command: C },
     Unfollow { route: u64 },
 }
@@ -178,6 +182,17 @@ impl Supervisor {
         if self.is_draining() {
             return caller.turn_away(room);
         }
+        // Read apart from its message, so that one which this version does not know fails alone.
+        let Ok(command) = serde_json::from_str::<Command>(command.get()) else {
+            tracing::warn!(%room, "a command from another node cannot be read; do they run the same version?");
+            return peer
+                .send(Topic::FromOwner, &(room, FromOwner::<()>::Answer { number, verdict: Err(unavailable()) }));
+        };
+        if let (Command::Follow, Some(feed)) = (&command, self.current_feed(room, claim)) {
+            feed.add_follower(Box::new(Following { peer: peer.clone(), room, route }));
+            let verdict = Ok(Answer::Outcome(json::raw(&())));
+            return peer.send(Topic::FromOwner, &(room, FromOwner::<()>::Answer { number, verdict }));
+        }
         let following = needs_news(&command).then(|| Following { peer: peer.clone(), room, route });
         let trace = traceparent.as_deref().map(Trace::continuing).unwrap_or_default();
         let (answer, supervisor, peer) = (self.submit(room, command, trace, Some(caller)), self.clone(), peer.clone());
@@ -188,6 +203,13 @@ impl Supervisor {
             }
             peer.send(Topic::FromOwner, &(room, FromOwner::<()>::Answer { number, verdict }));
         });
+    }
+
+    /// The feed of a room that is here under `claim`, if it is known to be whole without waking the room.
+    fn current_feed(&self, room: Did, claim: Claim) -> Option<Arc<Feed>> {
+        let place = self.places.0.get(&room)?;
+        let is_here = matches!(place.whereabouts, Whereabouts::Here { claim: ours, .. } if ours == claim);
+        self.feeds.get(room).filter(|feed| is_here && !feed.is_stale() && self.services.cluster.holds_lease())
     }
 
     fn hear_owner(self: &Arc<Self>, peer: &Arc<Peer>, room: Did, message: FromOwner) {
@@ -205,12 +227,12 @@ impl Supervisor {
             (FromOwner::Answer { number, verdict }, Some(place)) => place.answer(number, verdict),
             (FromOwner::TurnedAway { number, claim }, Some(place)) if place.in_flight.contains_key(&number) => {
                 match &place.whereabouts {
-                    Whereabouts::There(route) if route.ownership.claim == claim => {
+                    Whereabouts::There(route) if route.ownership.claim == claim && !self.is_draining() => {
                         let again = place.in_flight.split_off(&number).into_values().map(|(_, request)| request);
                         place.whereabouts = Whereabouts::sought(again.collect());
                         self.start_seeking(room, Some(claim));
                     }
-                    // Later commands have gone ahead of it, so its sender must decide.
+                    // Later commands have gone ahead of it, or this node is stopping, so its sender must decide.
                     _ => drop(place.in_flight.remove(&number)),
                 }
             }
@@ -223,6 +245,7 @@ impl Place {
     fn answer(&mut self, number: u64, verdict: Result<Answer, Refusal>) {
         let Some((_, request)) = self.in_flight.remove(&number) else { return };
         match (member_behind(&request.command), &verdict) {
+            (Some(_), Ok(_)) if self.members.len() == MEMBERS_REMEMBERED => self.members.clear(),
             (Some(did), Ok(_)) => _ = self.members.insert(did),
             (Some(did), Err(refusal)) if refusal.reason == Reason::NotAMember => _ = self.members.remove(&did),
             _ => {}

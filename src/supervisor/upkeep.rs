@@ -1,10 +1,11 @@
 //! What keeps this node's readers served while rooms change hands, and what it does when it loses its lease.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt as _, stream};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Supervisor;
 use crate::delivery::Feed;
@@ -22,8 +23,12 @@ impl Supervisor {
         let mend = async {
             let mut doubts = self.services.cluster.doubts();
             loop {
-                stream::iter(self.feeds.stale()).for_each_concurrent(MENDED_AT_ONCE, |feed| self.mend(feed)).await;
-                timeout(MEND_EVERY, doubts.changed()).await.ok();
+                // After a node's death there may be very many, and each round starts with those that have news by then.
+                let (stale, round_ends) = (self.feeds.stale().await, Instant::now() + MEND_EVERY);
+                let in_time = stream::iter(stale).take_while(|_| ready(Instant::now() < round_ends));
+                in_time.for_each_concurrent(MENDED_AT_ONCE, |feed| self.mend(feed)).await;
+
+                timeout_at(round_ends, doubts.changed()).await.ok();
             }
         };
         let tidy = async {

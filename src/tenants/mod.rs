@@ -11,15 +11,19 @@ mod account;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use dashmap::DashMap;
-use futures_util::future::OptionFuture;
+use tokio::time::timeout;
 
 use self::account::Booking;
 pub(crate) use self::account::{Account, Holdings};
 use crate::clock;
 use crate::cluster::{Cluster, Topic};
 use crate::store::{Quotas, Store, StoreError, TenantId};
+
+/// How long a write's answer waits for the other nodes, one of which may have died.
+const SHARING_PATIENCE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Accounts {
     store: Store,
@@ -55,7 +59,9 @@ impl Accounts {
             .map(|booking| Box::pin(self.cluster.ask_all::<(), _>(Topic::TenantBooked, (tenant.clone(), booking))));
         async {
             let outcome = write.await;
-            OptionFuture::from(told).await;
+            if let Some(told) = told {
+                timeout(SHARING_PATIENCE, told).await.ok();
+            }
             outcome
         }
     }

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::nats::Nats;
+use crate::nats::{Nats, Tap};
 use crate::nodes::*;
 use crate::support::*;
 
@@ -155,4 +155,43 @@ async fn a_node_that_alone_is_cut_from_nats_gives_its_rooms_to_the_others() {
     proxy.mend();
     until_met(&nodes).await;
     assert_eq!(say(&there, "back").await, seq + 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and nats-server"]
+async fn so_does_one_that_is_connected_but_heard_by_nobody() {
+    let nats = Nats::start("").await;
+    let (mut nodes, tap) = (stopped::<3>(&nats, &SHORT_LEASE).await, Tap::before(&nats));
+    nodes[0].set_env("ROOMHUB_NATS_URL", &tap.url);
+    start_all(&mut nodes).await;
+    let there = room_on(&nodes, 0).await;
+
+    let meanwhile = async {
+        let seq = say(&at(&nodes[1], &there), "meanwhile").await;
+        assert!(unreadiness(&nodes[0]).await.is_some());
+        seq
+    };
+    let seq = tap.losing(0, meanwhile).await;
+    eventually("readiness", async || unreadiness(&nodes[0]).await.is_none()).await;
+    assert_eq!(say(&there, "back").await, seq + 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and nats-server"]
+async fn the_readers_of_many_rooms_all_go_on_when_their_owner_leaves() {
+    let nats = Nats::start("").await;
+    let mut nodes: [_; 2] = running(&nats, &[]).await;
+    let (owner, mut rooms) = (Member::new(), Vec::new());
+    let mut reader = session(&nodes[1], &owner).await;
+    for _ in 0..70 {
+        let room = Room { owner: owner.clone(), ..at(&nodes[1], &nodes[1].room(json!({"owner": owner.did})).await) };
+        reader.subscribe(&room, json!({})).await.unwrap();
+        rooms.push(room);
+    }
+    nodes[0].terminate().await;
+    for room in &rooms {
+        say(room, "after").await;
+        assert_eq!(reader.notified("room/page").await["room"], json!(room.did));
+    }
+    assert!(!nodes[1].log().contains("failed"), "{}", nodes[1].log());
 }

@@ -9,7 +9,8 @@ async fn metrics_listen_moves_probes_and_metrics_and_serves_nothing_else() {
     let mut port = Some(HeldPort::any());
     let address = port.as_ref().unwrap().address().to_string();
     port.take_if(|_| !cfg!(target_os = "linux"));
-    let hub = Hub::with(&["--metrics-listen", &address]).await;
+    let mut hub = Hub::stopped_alone(&["--metrics-listen", &address]).await;
+    hub.run().await;
     let monitors = Admin { url: format!("http://{address}"), ..hub.admin.clone() };
     for path in ["/healthz", "/readyz", "/metrics", "/metrics/", "/%6detrics"] {
         assert_eq!(get(&format!("{}{path}", monitors.url)).await.status, 200, "{path}");

@@ -18,7 +18,8 @@ fn over_quota(reply: &Reply, what: &str) {
 
 #[tokio::test]
 async fn rooms_are_counted_exactly_under_a_rush_and_across_a_restart() {
-    let mut hub = Hub::start().await;
+    // Several nodes may each take the last one in the same instant.
+    let mut hub = Hub::sticky(&[]).await;
     let acme = tenant(&hub, "acme", json!({"max_rooms": 3})).await;
     let create = async || acme.post("/v1/rooms", json!({"name": "Standup"})).await;
     let (made, refused): (Vec<_>, Vec<_>) =

@@ -71,7 +71,7 @@ impl Store {
         }
     }
 
-    /// Every row of every table, each as its values' bytes, binary ones perhaps in hex.
+    /// Every row of every table but the leases', each as its values' bytes, binary ones perhaps in hex.
     pub(crate) async fn rows(&self) -> Vec<Vec<u8>> {
         match self {
             Self::Sqlite { file } => sqlite_rows(&mut sqlite(file).await).await.unwrap(),
@@ -120,7 +120,7 @@ async fn sqlite_rows(connection: &mut SqliteConnection) -> sqlx::Result<Vec<Vec<
 }
 
 async fn postgres_rows(connection: &mut PgConnection) -> sqlx::Result<Vec<Vec<u8>>> {
-    let tables = "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()";
+    let tables = "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema() AND tablename NOT IN ('nodes', 'owners')";
     let mut rows = Vec::new();
     for table in sqlx::query_scalar::<_, String>(tables).fetch_all(&mut *connection).await? {
         let all = sqlx::query_scalar::<_, String>(AssertSqlSafe(format!("SELECT whole::text FROM \"{table}\" whole")));

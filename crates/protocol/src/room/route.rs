@@ -29,16 +29,18 @@ pub enum Route {
     },
 }
 
+const MAX_URL_BYTES: usize = 2048;
+
 /// A route as it is written, before its fields are checked against each other.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fields {
     /// Of a direct route.
-    pub url: Option<Bounded<2048>>,
+    pub url: Option<Bounded<MAX_URL_BYTES>>,
     /// Of a direct route.
     pub token: Option<Bounded<8192>>,
     /// Of a relayed route.
-    pub relay: Option<Bounded<2048>>,
+    pub relay: Option<Bounded<MAX_URL_BYTES>>,
     /// Of a relayed route.
     pub enc_pub: Option<EncPub>,
 }
@@ -68,6 +70,10 @@ fn web_url(text: &str) -> Result<Url, &'static str> {
     let url = url.ok_or("a route's URL starts with http:// or https://")?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("a route's URL holds no user name or password; give a `token`");
+    }
+    // It is stored and passed on in this form, and must then be read again.
+    if url.as_str().len() > MAX_URL_BYTES {
+        return Err("a route's URL takes at most 2048 bytes, once it is percent-encoded");
     }
     Ok(url)
 }
@@ -131,4 +137,21 @@ pub struct RouteStatus {
     pub skipped: u64,
     /// The entry of the latest of those.
     pub last_skipped: Option<u64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_route_that_is_taken_can_be_written_and_read_again() {
+        let route = |letters| {
+            serde_json::from_value::<Route>(json!({"url": format!("https://a.example/{}", "é".repeat(letters))}))
+        };
+        let longest = route(338).unwrap();
+        assert!(serde_json::from_value::<Route>(json!(longest)).unwrap() == longest);
+        assert!(route(339).is_err());
+    }
 }
