@@ -7,7 +7,7 @@ CREATE TABLE nodes (
     home       TEXT, -- names its data directory
     clustered  BOOLEAN NOT NULL, -- without NATS a node owns every room, so it must be the only one
     version    TEXT NOT NULL,
-    state      TEXT NOT NULL, -- serving, cut_off (from NATS) or leaving
+    state      TEXT NOT NULL, -- serving, isolated (from the other nodes), cut_off (from NATS) or leaving
     started_at BIGINT NOT NULL,
     expires_at TIMESTAMPTZ NOT NULL
 );

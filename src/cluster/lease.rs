@@ -21,7 +21,7 @@ struct Tenure {
     is_first: bool,
     /// When the database last failed to answer. Others may then have been unable to renew too.
     failed_at: Option<Instant>,
-    /// Since when this node has been cut off while another has served, and when that one's lease was to end then.
+    /// Since when another node has been better connected than this one, and when that one's lease was to end then.
     cut_off_since: Option<(Instant, u64)>,
     /// For the task that ends them, which may take longer than a beat.
     lapsed: watch::Sender<Vec<NodeId>>,
@@ -157,11 +157,7 @@ impl Tenure {
 
     async fn renew(&mut self, drop_rooms: &impl AsyncFn()) -> Result<(), StoreError> {
         let cluster = self.cluster.clone();
-        let state = match (cluster.is_leaving.load(Ordering::Relaxed), cluster.is_cut_off()) {
-            (true, _) => NodeState::Leaving,
-            (false, true) => NodeState::CutOff,
-            (false, false) => NodeState::Serving,
-        };
+        let state = cluster.state();
         let (me, asked_at) = (Node { state, ..cluster.me.read().clone() }, Instant::now());
         let Some(nodes) = cluster.store.renew_lease(&me, cluster.lease_span).await? else {
             if state != NodeState::Leaving {
@@ -187,11 +183,11 @@ impl Tenure {
         Ok(())
     }
 
-    /// Whether this node has been cut off for a lease's time in which another has gone on serving. A node that has died
-    /// still says that it serves, but does not renew.
+    /// Whether another node has been better connected than this one for a lease's time. One that has died still seems so,
+    /// but does not renew.
     fn is_left_out(&mut self, state: NodeState, nodes: &[Node]) -> bool {
-        let serving = nodes.iter().filter(|node| node.state == NodeState::Serving && !node.is_lapsed);
-        let Some(expiry) = serving.map(|node| node.expires_at).max().filter(|_| state == NodeState::CutOff) else {
+        let better = nodes.iter().filter(|node| node.state < state && !node.is_lapsed);
+        let Some(expiry) = better.map(|node| node.expires_at).max().filter(|_| state != NodeState::Leaving) else {
             self.cut_off_since = None;
             return false;
         };

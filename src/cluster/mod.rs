@@ -149,7 +149,7 @@ impl Cluster {
     pub(crate) fn is_sidelined(&self) -> bool {
         let is_standby = matches!(*self.standing.read(), Standing::Standby(_));
 
-        is_standby || self.is_left_out() || (!self.holds_lease() && self.is_cut_off())
+        is_standby || self.is_left_out() || (!self.holds_lease() && self.state() != NodeState::Serving)
     }
 
     /// Whether this node does the work that time starts. It is the oldest one's. Two may briefly both think so, which
@@ -195,10 +195,16 @@ impl Cluster {
         self.is_left_out.load(Ordering::Relaxed)
     }
 
-    /// Whether it has no connection to NATS, or reaches none of its peers through it.
-    fn is_cut_off(&self) -> bool {
+    fn state(&self) -> NodeState {
         let peers = self.peers.read();
-        let reaches_none = !peers.is_empty() && !peers.values().any(|peer| peer.is_reachable());
-        reaches_none || self.link.as_ref().is_some_and(|link| !link.is_connected())
+        if self.is_leaving.load(Ordering::Relaxed) {
+            NodeState::Leaving
+        } else if self.link.as_ref().is_some_and(|link| !link.is_connected()) {
+            NodeState::CutOff
+        } else if !peers.is_empty() && !peers.values().any(|peer| peer.is_reachable()) {
+            NodeState::Isolated
+        } else {
+            NodeState::Serving
+        }
     }
 }

@@ -39,11 +39,14 @@ pub(crate) struct Node {
     pub is_lapsed: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+/// From the best placed to serve to the worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum NodeState {
     Serving,
-    /// It cannot reach NATS, or no other node through it.
+    /// It is connected to NATS, and reaches none of the other nodes.
+    Isolated,
+    /// It cannot reach NATS.
     CutOff,
     Leaving,
 }

@@ -67,13 +67,13 @@ async fn a_record_that_does_not_count_is_ignored() {
     let hub = Hub::start().await;
     let room = hub.room(json!({})).await;
     let (root, other) = (&room.owner, Member::new());
-    let (key, mut raised) = delegate(root, 1, json!({}));
+    let (key, mut raised) = root.delegate(1, json!({}));
     raised["epoch"] = 9.into();
     let (others_key, others_record) = other.delegate(9, json!({}));
     for (key, record) in [
-        delegate(root, 9, json!({"notBefore": now() + 3600})),
-        delegate(root, 9, json!({"notAfter": now() - 10})),
-        delegate(root, 9, json!({"rootKey": hex::encode(other.did.public_key())})),
+        root.delegate(9, json!({"notBefore": now() + 3600})),
+        root.delegate(9, json!({"notAfter": now() - 10})),
+        root.delegate(9, json!({"rootKey": hex::encode(other.did.public_key())})),
         delegate(&root.signing_with(&other), 9, json!({})),
         (root.signing_with(&others_key), others_record),
         (key.clone(), raised),
@@ -83,7 +83,7 @@ async fn a_record_that_does_not_count_is_ignored() {
         assert_eq!(log_in(&hub, &key, &record).await.err(), Some(json!(-32001)), "{record}");
         post_with(&room, root, &record).await.unwrap();
     }
-    let (key, record) = delegate(root, 1, json!({}));
+    let (key, record) = root.delegate(1, json!({}));
     post_with(&room, &key, &record).await.expect("none of them was kept");
 }
 
