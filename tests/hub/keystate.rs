@@ -74,7 +74,7 @@ async fn a_record_that_does_not_count_is_ignored() {
         root.delegate(9, json!({"notBefore": now() + 3600})),
         root.delegate(9, json!({"notAfter": now() - 10})),
         root.delegate(9, json!({"rootKey": hex::encode(other.did.public_key())})),
-        delegate(&root.signing_with(&other), 9, json!({})),
+        root.signing_with(&other).delegate(9, json!({})),
         (root.signing_with(&others_key), others_record),
         (key.clone(), raised),
         (key, json!("not a record")),
@@ -135,7 +135,7 @@ async fn what_is_not_supported_is_named_in_the_detail() {
 
     let new_root = Member::new();
     let rotated = json!({"rootKey": hex::encode(new_root.did.public_key())});
-    let (key, record) = delegate(&room.owner.signing_with(&new_root), 1, rotated);
+    let (key, record) = room.owner.signing_with(&new_root).delegate(1, rotated);
     let refusal = post_with(&room, &key, &record).await.refused("bad_signature");
     assert!(text(&refusal["detail"]).contains("rotation"), "{refusal}");
 }
