@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow};
+use anyhow::{Context as _, anyhow, ensure};
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
 
@@ -40,10 +40,8 @@ impl NatsSettings {
 
     /// The client reconnects by itself from then on. A URL may hold a password, so errors name only hosts.
     pub(super) async fn connect(&self, name: &str) -> anyhow::Result<Client> {
-        let servers: Vec<ServerAddr> = self.urls().map(str::parse).collect::<Result<_, _>>().map_err(|_| {
-            anyhow!("--nats-url is nats://HOST:PORT or tls://HOST:PORT; percent-encode a password's special characters")
-        })?;
-        let options = self.secure(&servers).await?;
+        let (servers, login) = servers_and_login(self.urls())?;
+        let options = self.secure(&servers, login).await?;
         let hosts: Vec<_> = servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect();
         let connected = options
             .name(format!("roomhub {name}"))
@@ -58,8 +56,9 @@ impl NatsSettings {
         let client = connected.await.map_err(|error| {
             let advice = match error.kind() {
                 ConnectErrorKind::AuthorizationViolation | ConnectErrorKind::Authentication => {
-                    "the user and password in --nats-url, or --nats-creds"
+                    "the user and password or the token in --nats-url, --nats-creds, or whom --nats-cert names"
                 }
+                ConnectErrorKind::Tls => "that it offers TLS, that --nats-ca signed its certificate for that host, and --nats-cert and --nats-key",
                 _ => "that it runs, --nats-url, and for TLS --nats-ca and --nats-cert",
             };
             anyhow!("cannot connect to NATS at {} ({error}); check {advice}", hosts.join(", "))
@@ -68,19 +67,20 @@ impl NatsSettings {
         Ok(client)
     }
 
-    async fn secure(&self, servers: &[ServerAddr]) -> anyhow::Result<ConnectOptions> {
-        let mut options = ConnectOptions::new();
-        // The library reads no login from a URL.
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        options = match servers.iter().find_map(|server| Some((server.username()?, server.password()))) {
-            Some((user, Some(password))) => options.user_and_password(decoded(user), decoded(password)),
-            Some((token, None)) => options.token(decoded(token)),
-            None => options,
+    async fn secure(&self, servers: &[ServerAddr], login: Option<Login>) -> anyhow::Result<ConnectOptions> {
+        let mut options = match login {
+            Some(Login::Password { user, password }) => ConnectOptions::with_user_and_password(user, password),
+            Some(Login::Token(token)) => ConnectOptions::with_token(token),
+            None => ConnectOptions::new(),
         };
         if let Some(file) = &self.nats_creds {
-            options =
-                options.credentials_file(file).await.with_context(|| format!("cannot use --nats-creds {file:?}"))?;
+            let text = std::fs::read_to_string(file).with_context(|| format!("cannot read --nats-creds {file:?}"))?;
+            // The library wants the last line ended, and a file made from a variable often lacks that.
+            options = options.credentials(&format!("{text}\n")).map_err(|_| {
+                anyhow!("--nats-creds {file:?} must hold a user's JWT and seed, as `nsc generate creds` writes them")
+            })?;
         }
+        ensure!(self.nats_cert.is_some() || self.nats_key.is_none(), "--nats-key needs its certificate as --nats-cert");
         for (flag, file) in [("ca", &self.nats_ca), ("cert", &self.nats_cert), ("key", &self.nats_key)] {
             if let Some(file) = file {
                 std::fs::File::open(file).with_context(|| format!("cannot read --nats-{flag} {file:?}"))?;
@@ -96,6 +96,45 @@ impl NatsSettings {
         // Otherwise a server that the first one announces could be reached, with the password, in the clear.
         Ok(if servers.iter().any(ServerAddr::tls_required) { options.require_tls(true) } else { options })
     }
+}
+
+#[derive(PartialEq, Eq)]
+enum Login {
+    Password { user: String, password: String },
+    Token(String),
+}
+
+/// Takes the login out of the URLs: the library would not use it, and would put it in its debug log.
+///
+/// A secret with a bare `/`, `?`, `#` or `,` often still parses, with its start as the host. That must be neither dialled
+/// nor shown, so whatever is left over is refused.
+fn servers_and_login<'a>(urls: impl Iterator<Item = &'a str>) -> anyhow::Result<(Vec<ServerAddr>, Option<Login>)> {
+    let (servers, logins): (Vec<_>, Vec<_>) = urls.map(server_and_login).collect::<Option<_>>().context(
+        "--nats-url is nats://[USER:PASSWORD@]HOST[:PORT] or tls://…; percent-encode a password's special characters",
+    )?;
+    let mut logins = logins.into_iter();
+    let first = logins.next().flatten();
+    ensure!(
+        logins.flatten().all(|other| Some(other) == first),
+        "the first URL in --nats-url gives the login for all, and no other may differ; write a password's comma as %2C"
+    );
+    Ok((servers, first))
+}
+
+fn server_and_login(text: &str) -> Option<(ServerAddr, Option<Login>)> {
+    let mut url = text.parse::<ServerAddr>().ok().filter(|server| !server.is_websocket())?.into_inner();
+    if !matches!(url.path(), "" | "/") || url.query().or(url.fragment()).is_some() {
+        return None;
+    }
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let login = match (url.username(), url.password()) {
+        ("", None) => None,
+        (token, None) => Some(Login::Token(decoded(token))),
+        (user, Some(password)) => Some(Login::Password { user: decoded(user), password: decoded(password) }),
+    };
+    // These fail when there is no host.
+    url.set_password(None).and(url.set_username("")).ok()?;
+    Some((ServerAddr::from_url(url).ok()?, login))
 }
 
 fn report(event: Event) {

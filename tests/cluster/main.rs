@@ -13,4 +13,5 @@ mod loss;
 mod nats;
 mod nodes;
 mod placement;
+mod security;
 mod standby;
