@@ -14,7 +14,9 @@ mod health;
 mod idempotency;
 mod log;
 mod members;
+mod nodes;
 mod openapi;
+mod overview;
 mod rooms;
 mod tenants;
 mod tokens;
@@ -28,6 +30,7 @@ use actix_web::dev::{Server, Service as _, ServiceRequest};
 use actix_web::middleware::{NormalizePath, from_fn};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError as _, web};
 
+pub(crate) use self::overview::share_totals;
 use crate::http::{self, Problem};
 use crate::supervisor::Supervisor;
 use crate::telemetry::Scraper;
@@ -55,6 +58,8 @@ pub(crate) fn serve(
             .configure(tenants::routes)
             .configure(tokens::routes)
             .configure(audit::routes)
+            .configure(overview::routes)
+            .configure(nodes::routes)
             .default_service(web::to(no_route));
         App::new()
             .app_data(web::Data::from(supervisor.clone()))

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use super::call::Reply;
-use super::{access, audit, delivery, health, log, members, rooms, tenants, tokens, work};
+use super::{access, audit, delivery, health, log, members, nodes, overview, rooms, tenants, tokens, work};
 use crate::http::{self, Problem};
 use crate::spelling;
 
@@ -27,6 +27,8 @@ use crate::spelling;
         (path = "/v1", api = tenants::Api, tags = ["tenants"]),
         (path = "/v1", api = tokens::Api, tags = ["tokens"]),
         (path = "/v1", api = audit::Api, tags = ["audit"]),
+        (path = "/v1", api = overview::Api, tags = ["hub"]),
+        (path = "/v1", api = nodes::Api, tags = ["hub"]),
     ),
     components(schemas(Problem))
 )]

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::call::{Call, ListQuery, Reply, RoomCall, body, decode, json_body};
-use super::{audit, idempotency};
+use super::{audit, idempotency, nodes};
+use crate::cluster::Footing;
 use crate::http::Problem;
 use crate::room::{Action, NewRoom};
 use crate::store::{Listing, Room, RoomLimits, Scope, TenantId, no_such_room};
@@ -86,6 +87,10 @@ struct RoomView {
     /// The last entry; only when one room is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     last_seq: Option<u64>,
+    /// The name of the node that owns it, or `null` if none does; only when one room is shown to a token of the whole hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    node: Option<Option<String>>,
     /// Only when the room is made without an owner. The hub does not keep it.
     #[serde(skip_serializing_if = "Option::is_none")]
     owner_invite: Option<String>,
@@ -111,6 +116,7 @@ impl RoomView {
             limits: room.limits,
             first_seq: room.first_seq,
             last_seq: None,
+            node: None,
             owner_invite: None,
         }
     }
@@ -167,6 +173,8 @@ struct Search {
     q: Option<Topic>,
     /// Only this tenant's rooms.
     tenant: Option<TenantId>,
+    /// Only those that the node with this name or id owns. It takes a token of the whole hub.
+    node: Option<String>,
 }
 
 /// List or search rooms, newest first
@@ -174,7 +182,15 @@ struct Search {
 #[get("/rooms")]
 async fn list_rooms(call: Call, web::Query(search): web::Query<Search>, query: web::Query<ListQuery>) -> Reply {
     let (paging, tenant) = (query.paging(), call.confined_to(search.tenant).await?);
-    let listing = Listing::Admin(tenant.as_ref(), search.q.as_deref().unwrap_or_default());
+    let (tenant, words) = (tenant.as_ref(), search.q.as_deref().unwrap_or_default());
+    let mut listing = Listing::Admin(tenant, words);
+    if let Some(node) = &search.node {
+        let listed = nodes::named(&call, node).await?;
+        // A node without a lease has no claims, so its list is empty.
+        if listed.footing != Footing::Sole {
+            listing = Listing::Owned(listed.node.id, tenant, words);
+        }
+    }
     let rooms = call.store().rooms(listing, paging.after()?, paging.size()).await?;
     let items = rooms.items.into_iter().map(|room| RoomView::new(room, &call.supervisor.origin)).collect();
     Ok(HttpResponse::Ok().json(List { items, next: rooms.next }))
@@ -185,7 +201,12 @@ async fn list_rooms(call: Call, web::Query(search): web::Query<Search>, query: w
 #[get("/rooms/{id}")]
 async fn show_room(call: RoomCall) -> Reply {
     let last_seq = call.store().tip(call.room.did).await?.map(|tip| tip.seq);
-    Ok(HttpResponse::Ok().json(RoomView { last_seq, ..RoomView::new(call.room.clone(), &call.supervisor.origin) }))
+    let node = if call.reaches(None) { Some(nodes::owner(&call).await?) } else { None };
+    Ok(HttpResponse::Ok().json(RoomView {
+        last_seq,
+        node,
+        ..RoomView::new(call.room.clone(), &call.supervisor.origin)
+    }))
 }
 
 /// Change a room's settings; `join` and `history` also take the scope `admit`

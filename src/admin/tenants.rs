@@ -1,4 +1,4 @@
-//! Tenants, their quotas and usage, and the overview of one tenant or the whole hub.
+//! Tenants, their quotas and their usage.
 
 use std::num::NonZeroU32;
 
@@ -7,7 +7,7 @@ use actix_web::{HttpResponse, delete, get, patch, post, web};
 use roomhub_protocol::json::nullable;
 use roomhub_protocol::room::Name;
 use roomhub_protocol::room::outcome::List;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::{OpenApi, ToSchema};
 
 use super::call::{Call, ListQuery, Reply, body, decode, json_body};
@@ -15,14 +15,13 @@ use super::{audit, idempotency};
 use crate::clock;
 use crate::http::Problem;
 use crate::store::{Chore, Quotas, Tenant, TenantId, Usage};
-use crate::telemetry::Scraper;
 
 #[derive(OpenApi)]
-#[openapi(paths(create_tenant, list_tenants, show_tenant, change_tenant, delete_tenant, show_usage, overview))]
+#[openapi(paths(create_tenant, list_tenants, show_tenant, change_tenant, delete_tenant, show_usage))]
 pub(super) struct Api;
 
 pub(super) fn routes(config: &mut web::ServiceConfig) {
-    config.service((create_tenant, list_tenants, show_tenant, change_tenant, delete_tenant, show_usage, overview));
+    config.service((create_tenant, list_tenants, show_tenant, change_tenant, delete_tenant, show_usage));
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -166,42 +165,4 @@ async fn delete_tenant(call: Call) -> Reply {
 #[get("/tenants/{tenant}/usage")]
 async fn show_usage(call: Call) -> Reply {
     Ok(HttpResponse::Ok().json(call.store().usage(&named(&call).await?.id).await?))
-}
-
-/// The hub at one moment. For a tenant's token, only its own rooms and members are counted, and the rest is `null`.
-#[derive(Serialize, ToSchema)]
-struct Overview {
-    /// Epoch milliseconds.
-    at: u64,
-    rooms: u64,
-    members: u64,
-    awake_rooms: Option<u64>,
-    connections: Option<u64>,
-    /// Since the hub started, as are the other totals.
-    posts_total: Option<u64>,
-    deliveries_total: Option<u64>,
-    refusals_total: Option<u64>,
-    lagging_readers: Option<u64>,
-    push_backlog: Option<u64>,
-}
-
-/// Show the hub's main figures
-#[utoipa::path(responses((status = 200, description = "The figures", body = Overview)))]
-#[get("/overview")]
-async fn overview(call: Call, scraper: web::Data<Scraper>) -> Reply {
-    let (rooms, members) = call.store().census(call.token.tenant.as_ref()).await?;
-    let totals = call.reaches(None).then(|| scraper.totals());
-    let total = |name| totals.as_ref().map(|total| total(name));
-    Ok(HttpResponse::Ok().json(Overview {
-        at: clock::now_ms(),
-        rooms,
-        members,
-        awake_rooms: total("rooms_awake"),
-        connections: total("connections"),
-        posts_total: total("posts_total"),
-        deliveries_total: total("deliveries_total"),
-        refusals_total: total("refusals_total"),
-        lagging_readers: total("lagging_readers"),
-        push_backlog: total("push_backlog"),
-    }))
 }

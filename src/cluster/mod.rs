@@ -11,6 +11,7 @@ mod link;
 mod nats;
 mod packet;
 mod peer;
+mod roster;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ use tokio::time::Instant;
 pub(crate) use self::link::Link;
 pub(crate) use self::nats::NatsSettings;
 pub(crate) use self::peer::Peer;
+pub(crate) use self::roster::{Footing, Listed};
 pub(crate) use self::topics::Topic;
 use crate::clock;
 use crate::store::{Node, NodeId, NodeState, Store};

@@ -35,6 +35,7 @@ pub(crate) enum Topic {
     TenantBooked = 5,
     Presence = 6,
     Refusals = 7,
+    Totals = 8,
 }
 
 /// Gives whether it understood the message.

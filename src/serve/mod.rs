@@ -68,11 +68,10 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     let services = Services { store: store.clone(), cluster: cluster.clone(), push: push.clone(), accounts, idle };
     let supervisor = Supervisor::new(services, config.limits(), origin.clone(), arbiters.clone());
     let gateway = Gateway::new(supervisor.clone(), &config, port);
+    let scraper = Scraper { prometheus: metrics.clone(), store: store.clone() };
+    admin::share_totals(&cluster, scraper.clone());
     node::join(&supervisor).await;
-    let (scraper, monitors) = (
-        Scraper { prometheus: metrics.clone(), store: store.clone() },
-        monitors.map(TcpListener::into_std).transpose()?,
-    );
+    let monitors = monitors.map(TcpListener::into_std).transpose()?;
     let admin = admin::serve(operators.into_std()?, monitors, supervisor.clone(), &admin_token, scraper)?;
     let admin_handle = admin.handle();
     actix::spawn(admin);

@@ -176,6 +176,18 @@ impl Store {
         .await
     }
 
+    /// The node of a cluster that owns `room`.
+    pub(crate) async fn owner_of(&self, room: RoomKey) -> Result<Option<NodeId>, StoreError> {
+        let owner = sql!("SELECT node FROM owners WHERE room = $1", room);
+        self.read(async |db| db.one(owner, |row| row.get("node")).await).await
+    }
+
+    /// How many rooms a node of a cluster owns.
+    pub(crate) async fn count_owned(&self, node: NodeId) -> Result<u64, StoreError> {
+        let count = sql!("SELECT count(*) AS rooms FROM owners WHERE node = $1", node);
+        self.read(async |db| Ok(db.one(count, |row| row.get("rooms")).await?.unwrap_or_default())).await
+    }
+
     /// Gives rooms up. A repeat, however late it comes, cannot touch a later claim.
     pub(crate) async fn release(&self, claims: &[(RoomKey, Claim)]) -> Result<(), StoreError> {
         let [rooms, claims] = arrays(claims);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Connection, Row, Sql, sql};
 use super::vault::Owner;
-use super::{MasterKey, Serial, Store, StoreError, TenantId};
+use super::{MasterKey, NodeId, Serial, Store, StoreError, TenantId};
 
 /// A room's number in the store. It makes the log's index a quarter the size that the DID would.
 pub(crate) type RoomKey = Serial;
@@ -67,6 +67,8 @@ pub(crate) struct RoomLimits {
 pub(crate) enum Listing<'a> {
     /// One tenant's rooms or all, whose name or topic holds the text in any letter case, or whose id it is.
     Admin(Option<&'a TenantId>, &'a str),
+    /// Those of them that a node of a cluster owns.
+    Owned(NodeId, Option<&'a TenantId>, &'a str),
     /// Public rooms that can be used, and whose name or topic holds the text.
     Public(&'a str),
     OwingPushes,
@@ -86,18 +88,20 @@ impl Store {
         size: usize,
     ) -> Result<List<Room>, StoreError> {
         let (filter, tenant, words) = match listing {
-            Listing::Admin(tenant, words) => ("TRUE", tenant, words.trim()),
+            Listing::Admin(tenant, words) | Listing::Owned(_, tenant, words) => ("TRUE", tenant, words.trim()),
             Listing::Public(words) => {
                 ("visibility = 'public' AND closed_at IS NULL AND NOT suspended", None, words.trim())
             }
             Listing::OwingPushes => ("owes_pushes", None, ""),
         };
+        let owner = if let Listing::Owned(node, ..) = listing { Some(node) } else { None };
         let id = words.parse().or_else(|_| Did::from_room_id(words)).ok();
         let words = Some(words.to_lowercase()).filter(|words| !words.is_empty() && id.is_none());
         let query = Sql::composed(format!("SELECT * FROM rooms WHERE {filter}"))
             .then("AND room < ?", &cursor.unwrap_or(Serial::MAX))
             .and("tenant = ?", tenant)
             .and("did = ?", id.as_ref())
+            .and("room IN (SELECT room FROM owners WHERE node = ?)", owner.as_ref())
             // Unlike LIKE, this gives no character of the query a meaning.
             .and("replace(search, ?, '') <> search", words.as_ref())
             .then("ORDER BY room DESC LIMIT ?", &(size + 1));

@@ -229,6 +229,11 @@ async fn work(operator: &Operator, hub: &Hub) {
 
 async fn the_hub(operator: &Operator) {
     operator.says("overview", &["Rooms: 3", "Posts: 1"]).await;
+    operator.says("nodes", &["STATE REACHABLE ANSWERED", "serving yes yes"]).await;
+    let owner = operator.json("rooms show desk").await["node"].take();
+    operator.says("rooms show desk", &[&format!("Node: {}", text(&owner))]).await;
+    operator.says(&format!("rooms list --node {}", text(&owner)), &["desk"]).await;
+    operator.terminal.fails(&words("rooms list --node nowhere"), "no such node").await;
     operator.says("health", &["ready"]).await;
     operator.says("metrics", &["roomhub_posts_total 1"]).await;
     operator.says("audit --room desk", &["/export", "/entries/4"]).await;

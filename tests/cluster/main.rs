@@ -12,6 +12,7 @@ mod failover;
 mod loss;
 mod nats;
 mod nodes;
+mod operator;
 mod placement;
 mod security;
 mod standby;

@@ -92,6 +92,15 @@ async fn the_console_fits_itself_to_a_tokens_tenant_and_scopes() {
 
 #[tokio::test]
 #[ignore = "needs Chromium, and Playwright in the Python named by ROOMHUB_TEST_PYTHON"]
+async fn a_node_leads_to_its_rooms_and_a_tenant_sees_no_nodes() {
+    let hub = Hub::start().await;
+    let room = hub.room(json!({"name": "standup"})).await;
+    let _keeping_it_owned = Session::following(&hub, &room.owner, &room, json!({})).await;
+    play("nodes", &hub, json!({"room": room.id})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, and Playwright in the Python named by ROOMHUB_TEST_PYTHON"]
 async fn the_overview_follows_the_hub_and_failures_are_shown() {
     let hub = Hub::unlimited().await;
     let room = hub.room(json!({})).await;

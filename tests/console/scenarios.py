@@ -322,6 +322,27 @@ def live_and_failing(c, scene):
     assert len(c.api("/rooms?q=third")["items"]) == 1
 
 
+def nodes(c, scene):
+    c.sign_in(f"rooms/{scene['room']}")
+    owner = c.api(f"/rooms/{scene['room']}")["node"]
+    c.sees(f"on node {owner}")
+    c.follow("Nodes")
+    expect(c.row(owner)).to_contain_text("Serving")
+    expect(c.row(owner).locator("td.number")).to_have_text("1")
+    expect(c.row("It answered")).to_have_count(1)
+    c.follow(owner)
+    expect(c.main.get_by_label("Node")).to_have_value(owner)
+    expect(c.row("standup")).to_have_count(1)
+    c.main.get_by_label("Node").fill("another")
+    c.sees("No room matches")
+
+    token = c.api("/tokens", {"name": "customer", "tenant": "default", "scopes": ["read"]})["token"]
+    c.sign_out()
+    c.sign_in(f"rooms/{scene['room']}", token)
+    c.sees("standup")
+    expect(c.page.locator("body")).not_to_contain_text(re.compile("node", re.IGNORECASE))
+
+
 def hostile_names(c, scene):
     shown = scene["name"].replace("\u202e", "\ufffd")
     room = f"rooms/{scene['room']}"

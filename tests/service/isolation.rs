@@ -33,6 +33,12 @@ async fn no_list_or_filter_shows_another_tenants_things() {
     let (acme, outsider) = (Customer::new(&hub, "acme").await, Customer::new(&hub, "outsider").await);
     let mut lists = operations(&hub).await;
     lists.retain(|operation| operation.method == Method::GET && !operation.route.contains('{'));
+    // Nodes are the hub's own, and no tenant's.
+    lists.retain(|operation| operation.route != "/v1/nodes");
+    for path in ["/v1/nodes", "/v1/rooms?node=any"] {
+        assert!(outsider.admin.get(path).await.problem(403).contains("whole hub"));
+    }
+    assert_eq!(outsider.admin.get(&format!("/v1/rooms/{}", outsider.room.id)).await.json(200).get("node"), None);
     for list in &lists {
         let path = list.path(&acme);
         let filters = ["q", "room"].into_iter().filter(|filter| list.takes(filter));
@@ -48,7 +54,7 @@ async fn no_list_or_filter_shows_another_tenants_things() {
         }
     }
     let overview = outsider.admin.get("/v1/overview").await.json(200);
-    assert_has(&overview, json!({"rooms": 1, "members": 1, "posts_total": null, "connections": null}));
+    assert_has(&overview, json!({"rooms": 1, "members": 1, "posts_total": null, "connections": null, "nodes": null}));
     assert_has(&hub.admin.get("/v1/overview").await.json(200), json!({"rooms": 2, "members": 2, "posts_total": 2}));
 }
 

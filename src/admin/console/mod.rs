@@ -46,6 +46,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "ui/widgets.js",
     "views/audit.js",
     "views/new-room.js",
+    "views/nodes.js",
     "views/overview.js",
     "views/room/access.js",
     "views/room/flows.js",

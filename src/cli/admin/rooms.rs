@@ -33,6 +33,9 @@ pub(super) enum Verb {
         /// Only this tenant's
         #[arg(long, value_parser = tenants::id)]
         tenant: Option<Id>,
+        /// Only those that the node with this name or id owns
+        #[arg(long)]
+        node: Option<String>,
         /// The most rooms to show [default: all]
         #[arg(long, value_name = "N")]
         limit: Option<NonZeroUsize>,
@@ -87,9 +90,10 @@ impl Verb {
     pub(super) async fn run(self, api: &Api, output: Output) -> Result<()> {
         match self {
             Self::Create(args) => create(args, api, output).await,
-            Self::List { text, tenant, limit } => {
-                show_list(&api.list(ROOMS, &given(json!({"q": text, "tenant": tenant})), limit).await?, output)
-            }
+            Self::List { text, tenant, node, limit } => show_list(
+                &api.list(ROOMS, &given(json!({"q": text, "tenant": tenant, "node": node})), limit).await?,
+                output,
+            ),
             Self::Suspend(within) => switch(&within, "/suspend", "Suspended", api, output).await,
             Self::Resume(within) => switch(&within, "/resume", "Resumed", api, output).await,
             Self::Show(within) => {
@@ -146,6 +150,7 @@ fn show(room: &RoomInfo, output: Output) -> Result<()> {
         ("DID", Some(room.did.to_string())),
         ("Tenant", detail(room, "tenant")),
         ("State", Some(state(room))),
+        ("Node", detail(room, "node")),
         ("Members", detail(room, "members")),
         ("Policy", detail(room, "policy")),
         ("History", detail(room, "history")),

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
+use roomhub_protocol::room::outcome::List;
 use serde_json::{Value, json};
 
 use super::api::{Api, DOCUMENT, Id};
@@ -17,6 +18,8 @@ use crate::cli::output::{self, Output};
 pub(super) enum Verb {
     /// Show the hub's main figures
     Overview,
+    /// List the processes that serve the hub, and how many rooms each owns
+    Nodes,
     /// List changes and reads of messages, newest first
     Audit {
         /// Only this tenant's
@@ -47,6 +50,16 @@ impl Verb {
     pub(super) async fn run(self, api: &Api, output: Output) -> Result<()> {
         match self {
             Self::Overview => overview(api, output).await,
+            Self::Nodes => {
+                let nodes: List<Value> = api.call(api.request(Method::GET, "/v1/nodes")).await?;
+                let titles = ["ID", "STATE", "REACHABLE", "ANSWERED", "ROOMS", "VERSION", "STARTED", "NAME"];
+                output.list(&nodes.items, titles, |node| {
+                    let [id, state, reachable, answered, rooms, version, name] =
+                        ["id", "state", "reachable", "answered", "rooms", "version", "name"]
+                            .map(|field| cell(&node[field]));
+                    [id, state, reachable, answered, rooms, version, moment_cell(&node["started_at"]), name]
+                })
+            }
             Self::Audit { tenant, room, limit } => {
                 let room = match room {
                     Some(room) => Some(api.room(&room).await?.did),
@@ -84,6 +97,7 @@ async fn overview(api: &Api, output: Output) -> Result<()> {
     let labels = [
         ("Rooms", "rooms"),
         ("Members", "members"),
+        ("Nodes", "nodes"),
         ("Rooms awake", "awake_rooms"),
         ("Connections", "connections"),
         ("Posts", "posts_total"),

@@ -7,6 +7,7 @@ import { closeDialogs } from "./ui/dialog.js";
 import { fill, h } from "./ui/dom.js";
 import { button, empty, failed, loading, needsScope, noted, said } from "./ui/widgets.js";
 import { auditPage } from "./views/audit.js";
+import { nodesPage } from "./views/nodes.js";
 import { overviewPage } from "./views/overview.js";
 import { roomPage } from "./views/room/index.js";
 import { roomsPage } from "./views/rooms.js";
@@ -21,6 +22,7 @@ import { tokensPage } from "./views/tokens.js";
 const SECTIONS = {
   overview: overviewPage,
   rooms: (visit) => (visit.path.length ? roomPage(visit) : roomsPage(visit)),
+  nodes: nodesPage,
   tenants: tenantsPage,
   tokens: tokensPage,
   audit: auditPage,
@@ -33,7 +35,8 @@ let stay = new AbortController();
 
 /** @param {string} current */
 function drawNavigation(current) {
-  const links = Object.keys(SECTIONS).map((name) => {
+  const offered = Object.keys(SECTIONS).filter((name) => name !== "nodes" || isHubWide());
+  const links = offered.map((name) => {
     const label = name === "tenants" && !isHubWide() ? "Usage" : name.replace(/^./, (first) => first.toUpperCase());
     return h("a", { href: `#/${name}`, "aria-current": name === current && "page" }, label);
   });

@@ -33,7 +33,20 @@
  * @property {number | null} ttl_seconds
  * @property {number | null} retention_seconds
  * @property {Record<string, number | null>} limits
+ * @property {string | null} [node]
  * @property {string} [owner_invite]
+ */
+
+/**
+ * @typedef {object} HubNode
+ * @property {string | null} id
+ * @property {string} name
+ * @property {string} version
+ * @property {number} started_at
+ * @property {"serving" | "leaving" | "isolated" | "cut_off" | "lapsed" | "standby" | "joining"} state
+ * @property {boolean | null} reachable
+ * @property {boolean} answered
+ * @property {number} rooms
  */
 
 /**
@@ -147,7 +160,7 @@
  */
 
 /**
- * @typedef {"rooms" | "members" | "awake_rooms" | "connections" | "lagging_readers" | "push_backlog"} Gauge
+ * @typedef {"rooms" | "members" | "nodes" | "awake_rooms" | "connections" | "lagging_readers" | "push_backlog"} Gauge
  * @typedef {"posts_total" | "deliveries_total" | "refusals_total"} Counter
  * @typedef {{at: number} & Record<Gauge | Counter, number | null>} Overview
  */

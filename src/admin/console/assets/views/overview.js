@@ -18,6 +18,7 @@ const TILES = [
   ["members", "Members"],
   ["awake_rooms", "Awake rooms"],
   ["connections", "Connections"],
+  ["nodes", "Nodes"],
 ];
 
 /** @type {[Counter | Gauge, title: string, unit: string, tone: string][]} */
@@ -48,13 +49,13 @@ async function sample() {
  * @param {Counter | Gauge} key
  */
 function series(key) {
-  return kept.samples.flatMap(({ at, [key]: value }, index) => {
+  return kept.samples.flatMap(({ at, nodes, [key]: value }, index) => {
     if (value === null) return [];
     if (!key.endsWith("_total")) return [{ at, value }];
     const before = kept.samples[index - 1];
     const growth = value - (before?.[key] ?? Infinity);
-    // A counter falls when the hub restarts.
-    return before && growth >= 0 ? [{ at, value: (growth * 1000) / (at - before.at) }] : [];
+    // A sum of counters falls when a node restarts, and jumps when one is counted in again.
+    return before?.nodes === nodes && growth >= 0 ? [{ at, value: (growth * 1000) / (at - before.at) }] : [];
   });
 }
 

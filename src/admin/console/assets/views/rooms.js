@@ -22,6 +22,7 @@ export function roomsPage({ query }) {
     {
       q: ["Search", { placeholder: "Name, topic or id" }],
       tenant: tenants && ["Tenant", { placeholder: "All", list: tenants.id }],
+      node: isHubWide() && ["Node", { placeholder: "Any" }],
     },
     () => list.restart(),
   );

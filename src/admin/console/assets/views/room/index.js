@@ -5,6 +5,7 @@ import { count, short } from "../../format.js";
 import { isHubWide } from "../../session.js";
 import { h } from "../../ui/dom.js";
 import { badge, empty, heading, muted, notice, row, said } from "../../ui/widgets.js";
+import { nodeLink } from "../nodes.js";
 import { bansTab, invitesTab, requestsTab } from "./access.js";
 import { flowsTab } from "./flows.js";
 import { logTab } from "./log.js";
@@ -62,6 +63,8 @@ export async function roomPage(visit) {
     muted(`${policyOf(room)} · ${count(room.members)} ${room.members === 1 ? "member" : "members"}`),
     isHubWide() &&
       muted("in tenant ", h("a", { href: withQuery("#/rooms", { tenant: room.tenant }) }, said(room.tenant))),
+    room.node !== undefined &&
+      (room.node === null ? muted("asleep, on no node") : muted("on node ", nodeLink(room.node))),
   );
   const links = TABS.map(([name, title]) =>
     h("a", { href: `#/rooms/${room.id}/${name}`, "aria-current": name === current && "page" }, title),
