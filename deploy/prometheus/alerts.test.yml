@@ -1,5 +1,5 @@
-# `promtool test rules alerts.test.yml`. In each case the hub "ill" must raise the alert, and the hub "well", which
-# comes close to it, must not.
+# `promtool test rules alerts.test.yml`. In each case the node "ill" must raise the alert, and the others, which
+# come close to it, must not.
 rule_files:
   - alerts.yml
 
@@ -7,8 +7,8 @@ tests:
   - name: RoomhubDown
     interval: 1m
     input_series:
-      - {series: 'up{job="roomhub", instance="ill"}', values: 0x60}
-      - {series: 'up{job="roomhub", instance="well"}', values: 1x29 0 1x30}
+      - {series: 'up{job="roomhub", instance="ill", namespace="a"}', values: 0x60}
+      - {series: 'up{job="roomhub", instance="well", namespace="b"}', values: 1x29 0 1x30}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
         eval_time: 30m
@@ -62,6 +62,11 @@ tests:
       - {series: 'roomhub_posts_total{job="roomhub", instance="ill"}', values: 9x60}
       - {series: 'roomhub_refusals_total{job="roomhub", instance="well", reason="stale"}', values: 0+60x60}
       - {series: 'roomhub_posts_total{job="roomhub", instance="well"}', values: 0+600x60}
+      - {series: 'roomhub_forwarded_commands_total{job="roomhub", instance="ill"}', values: 0x60}
+      - {series: 'roomhub_forwarded_commands_total{job="roomhub", instance="well"}', values: 0x60}
+      - {series: 'roomhub_refusals_total{job="roomhub", instance="forwarding", reason="stale"}', values: 0+60x60}
+      - {series: 'roomhub_posts_total{job="roomhub", instance="forwarding"}', values: 0x60}
+      - {series: 'roomhub_forwarded_commands_total{job="roomhub", instance="forwarding"}', values: 0+600x60}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
         eval_time: 30m
@@ -175,3 +180,77 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{alertname="RoomhubMissing"}', value: 1}]
+
+  - name: RoomhubNodeDown
+    interval: 1m
+    input_series:
+      - {series: 'up{job="roomhub", instance="ill"}', values: 0x60}
+      - {series: 'up{job="roomhub", instance="restarting"}', values: 1x27 0x32}
+      - {series: 'up{job="roomhub", instance="well"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="RoomhubNodeDown", instance="ill"}', value: 1}]
+
+  - name: RoomhubNoLease
+    interval: 1m
+    input_series:
+      - {series: 'roomhub_lease_held{job="roomhub", instance="ill", namespace="a"}', values: 1x20 0x39}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="ill", namespace="a"}', values: 1x60}
+      - {series: 'roomhub_lease_held{job="roomhub", instance="standby", namespace="b"}', values: 0x60}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="standby", namespace="b"}', values: 0x60}
+      - {series: 'roomhub_lease_held{job="roomhub", instance="well", namespace="b"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="RoomhubNoLease", instance="ill"}', value: 1}]
+
+  - name: RoomhubNodeSidelined
+    interval: 1m
+    input_series:
+      - {series: 'roomhub_lease_held{job="roomhub", instance="ill"}', values: 0x60}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="ill"}', values: 1x60}
+      - {series: 'roomhub_lease_held{job="roomhub", instance="well"}', values: 1x60}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="well"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="RoomhubNodeSidelined", instance="ill"}', value: 1}]
+
+  - name: RoomhubNatsLost
+    interval: 1m
+    input_series:
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="ill"}', values: 1x20 0x39}
+      - {series: 'roomhub_nats_sent_bytes_total{job="roomhub", instance="ill"}', values: 900x60}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="alone"}', values: 0x60}
+      - {series: 'roomhub_nats_sent_bytes_total{job="roomhub", instance="alone"}', values: 0x60}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="well"}', values: 1x29 0 1x30}
+      - {series: 'roomhub_nats_sent_bytes_total{job="roomhub", instance="well"}', values: 900x60}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="RoomhubNatsLost", instance="ill"}', value: 1}]
+
+  - name: RoomhubNodeUnreachable
+    interval: 1m
+    input_series:
+      - {series: 'roomhub_nodes_unreachable{job="roomhub", instance="ill"}', values: 1x60}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="ill"}', values: 1x60}
+      - {series: 'roomhub_lease_held{job="roomhub", instance="ill"}', values: 1x60}
+      - {series: 'roomhub_nodes_unreachable{job="roomhub", instance="well"}', values: 0x29 1 0x30}
+      - {series: 'roomhub_nats_connected{job="roomhub", instance="well"}', values: 1x60}
+      - {series: 'roomhub_lease_held{job="roomhub", instance="well"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="RoomhubNodeUnreachable", instance="ill"}', value: 1}]
+
+  - name: RoomhubLeasesLost
+    interval: 1m
+    input_series:
+      - {series: 'roomhub_leases_lost_total{job="roomhub", instance="ill"}', values: 0x24 1x35}
+      - {series: 'roomhub_leases_lost_total{job="roomhub", instance="well"}', values: 0x5 1x54}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing", instance!=""})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="RoomhubLeasesLost", instance="ill"}', value: 1}]

@@ -1,13 +1,14 @@
-# Tested by alerts.test.yml, and listed in docs/monitoring.md.
+# Tested by alerts.test.yml, and listed in docs/monitoring.md. Targets with the same `namespace`, or with none, count
+# as the nodes of one hub.
 groups:
   - name: roomhub
     rules:
       - alert: RoomhubDown
-        expr: up{job="roomhub"} == 0
+        expr: up{job="roomhub"} == 0 unless on (namespace) up{job="roomhub"} == 1
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The hub does not answer Prometheus."
+          summary: "No node of the hub answers Prometheus."
           runbook: >-
             Read the last line of the hub's log, which says why it did not start. If it runs, check that Prometheus
             can reach `--metrics-listen`.
@@ -37,10 +38,10 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The hub cannot use its database, and refuses posts."
+          summary: "A node cannot use its database or reach rooms' owners, and refuses posts."
           runbook: >-
-            The log has the database's error. Check that it runs, that its disk has space, and that no second hub uses
-            it. The hub recovers by itself.
+            The log has the database's error. Check that it runs, that its disk has space, and in a cluster that NATS
+            runs. The hub recovers by itself.
 
       - alert: RoomhubOverloaded
         expr: sum without (reason) (rate(roomhub_refusals_total{job="roomhub", reason="overloaded"}[2m])) > 1
@@ -55,13 +56,13 @@ groups:
       - alert: RoomhubClockOff
         expr: |
           sum without (reason) (rate(roomhub_refusals_total{job="roomhub", reason="stale"}[5m]))
-          > 0.1 + rate(roomhub_posts_total{job="roomhub"}[5m])
+          > 0.1 + rate(roomhub_posts_total{job="roomhub"}[5m]) + rate(roomhub_forwarded_commands_total{job="roomhub"}[5m])
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "More messages are refused as stale than are stored."
+          summary: "A node refuses more messages as stale than it stores or forwards."
           runbook: >-
-            Check time synchronisation on the hub's machine. If its clock is right, a busy member's is wrong.
+            Check time synchronisation on that node's machine. If its clock is right, a busy member's is wrong.
 
       - alert: RoomhubSlowCommits
         expr: histogram_quantile(0.99, rate(roomhub_commit_seconds_bucket{job="roomhub"}[5m])) > 0.25
@@ -142,3 +143,65 @@ groups:
           runbook: >-
             A program may hold a token that has expired or was revoked. If none does, check who can reach the admin
             port.
+
+      - alert: RoomhubNodeDown
+        expr: up{job="roomhub"} == 0 and on (namespace) up{job="roomhub"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node does not answer Prometheus, and others do."
+          runbook: >-
+            The others have taken its rooms and its members. Read the last line of its log, and check that they have
+            the capacity.
+
+      - alert: RoomhubNoLease
+        expr: roomhub_lease_held{job="roomhub"} == 0 unless on (namespace) roomhub_lease_held{job="roomhub"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node holds a lease, so no room takes posts."
+          runbook: >-
+            `/readyz` on any node says why. Check that Postgres is reachable. If it says standby, a process that
+            Prometheus does not scrape has the database.
+
+      - alert: RoomhubNodeSidelined
+        expr: |
+          roomhub_lease_held{job="roomhub"} == 0 and roomhub_nats_connected{job="roomhub"} == 1
+          and on (namespace) roomhub_lease_held{job="roomhub"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of the cluster holds no lease, and others do."
+          runbook: >-
+            Its `/readyz` says why. Check its path to Postgres, and that every node has `--nats-url`.
+
+      - alert: RoomhubNatsLost
+        expr: roomhub_nats_connected{job="roomhub"} == 0 and roomhub_nats_sent_bytes_total{job="roomhub"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A node has lost NATS, and cannot reach other nodes' rooms."
+          runbook: >-
+            Check that NATS runs, and that the node's credentials and certificates have not expired. The node
+            reconnects by itself.
+
+      - alert: RoomhubNodeUnreachable
+        expr: |
+          roomhub_nodes_unreachable{job="roomhub"} > 0
+          and roomhub_nats_connected{job="roomhub"} == 1 and roomhub_lease_held{job="roomhub"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A node cannot reach {{ $value }} others that hold leases, or their rooms."
+          runbook: >-
+            `roomhub admin nodes` names them. Check that all use the same NATS cluster and account, and may publish
+            and subscribe to `roomhub.>`.
+
+      - alert: RoomhubLeasesLost
+        expr: increase(roomhub_leases_lost_total{job="roomhub"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A node that was running lost its lease, and its rooms moved."
+          runbook: >-
+            Nothing acknowledged is lost. The node stalled or could not reach Postgres for `--lease-seconds`: look for
+            CPU throttling or swapping, or raise that setting.
