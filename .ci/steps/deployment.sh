@@ -5,6 +5,7 @@ need_packages haproxy iproute2 openssl prometheus systemd
 "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/deployment/requirements.txt
 need_conda_packages docker-compose=5.5.1 kubernetes-helm=4.2.0
 
-promtool check config --lint-fatal deploy/prometheus/prometheus.yml
+promtool check config --lint-fatal deploy/prometheus/{prometheus,cluster}.yml
 promtool test rules deploy/prometheus/alerts.test.yml
 helm lint --strict deploy/helm/roomhub --values deploy/helm/example-values.yaml
+helm lint --strict deploy/helm/roomhub --values deploy/helm/cluster-values.yaml

@@ -9,9 +9,11 @@ fi
 
 umask 077
 {
+  echo "# single for one process, or cluster for three nodes."
+  echo "COMPOSE_PROFILES=single"
   echo "# The origin that members dial. Logins and links work under no other."
   echo "ROOMHUB_PUBLIC_URL=http://127.0.0.1:8470"
-  for name in ROOMHUB_MASTER_KEY ROOMHUB_ADMIN_TOKEN POSTGRES_PASSWORD GRAFANA_PASSWORD; do
+  for name in ROOMHUB_MASTER_KEY ROOMHUB_ADMIN_TOKEN POSTGRES_PASSWORD NATS_PASSWORD GRAFANA_PASSWORD; do
     echo "$name=$(od -An -v -N32 -tx1 /dev/urandom | tr -d ' \n')"
   done
 } >"$file"

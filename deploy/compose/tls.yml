@@ -1,4 +1,4 @@
-# Puts HAProxy on port 443 before the hub, whose plain port is then not published. In .env:
+# Puts HAProxy on port 443 before the hub, or moves a cluster's balancer there. No plain port is then public. In .env:
 #
 #   COMPOSE_FILE=docker-compose.yml:deploy/compose/tls.yml
 #   ROOMHUB_PUBLIC_URL=https://rooms.example.com
@@ -15,6 +15,7 @@ services:
       edge: {ipv4_address: 172.30.84.2}
 
   proxy:
+    profiles: [single]
     image: haproxy:3.2-alpine
     restart: unless-stopped
     security_opt: ["no-new-privileges:true"]
@@ -32,6 +33,15 @@ services:
     secrets: [roomhub.pem]
     ulimits:
       nofile: 524288
+
+  balancer:
+    environment:
+      PLAIN_PORT: !reset null
+      TLS_PEM: /run/secrets/roomhub.pem
+    ports: !override
+      - "443:443"
+      - "127.0.0.1:8471:8471"
+    secrets: [roomhub.pem]
 
 networks:
   edge:

@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import pwd
+import re
 import shlex
 import shutil
 import socket
@@ -48,6 +49,20 @@ def get(url):
         return response.read().decode()
 
 
+def metric(node, name):
+    return float(re.search(f"^{name} (.*)", get(f"http://{node}:8472/metrics"), re.MULTILINE)[1])
+
+
+def until_met(nodes):
+    """Waits until the nodes at these addresses all reach each other."""
+
+    def has_met(node):
+        wanted = {"roomhub_nodes": len(nodes), "roomhub_nodes_unreachable": 0, "roomhub_lease_held": 1}
+        return listens(8472, node) and all(metric(node, name) == value for name, value in wanted.items())
+
+    eventually("the nodes to meet", lambda: all(map(has_met, nodes)))
+
+
 def account(name):
     """What makes `subprocess` run a command as that user."""
     user = pwd.getpwnam(name)
@@ -84,7 +99,7 @@ class Machine:
             os.mkdir(layer)
         self.mount("/etc", "--types=overlay", "--options=lowerdir=/etc,upperdir=/run/etc,workdir=/run/work", "overlay")
         shutil.copy(os.environ["ROOMHUB_TEST_BINARY"], "/usr/local/bin/roomhub")
-        Path("/etc/hosts").write_text(f"127.0.0.1 localhost {HOST} hub postgres prometheus\n")
+        Path("/etc/hosts").write_text(f"127.0.0.1 localhost {HOST} hub nats postgres prometheus\n")
 
     def mount(self, directory, *arguments):
         run("mount", *arguments, directory)
@@ -108,6 +123,16 @@ class Machine:
         hub = self.start("hub", argv, env, port=8472, **user)
         assert get("http://127.0.0.1:8472/readyz") == "ok\n"
         return hub
+
+    def start_node(self, name, address, env):
+        """One of several, kept to an address and a data directory of its own as its container would keep it."""
+        image = Image()
+        env = {key: value.replace("0.0.0.0:", f"{address}:") for key, value in (image.env | env).items()}
+        env["ROOMHUB_ADMIN_LISTEN"] = f"{address}:8471"
+        env["ROOMHUB_DATA_DIR"] = f"{image.volume}-{name}"
+        if not Path(env["ROOMHUB_DATA_DIR"]).exists():
+            own_directory(env["ROOMHUB_DATA_DIR"], image.account)
+        return self.start(name, image.argv, env, **image.account)
 
     def start_postgres(self, user, password):
         """As the official image does: a user with a password, and a database of the same name."""
@@ -139,12 +164,12 @@ class Machine:
     def member(self, name, *arguments):
         return run("roomhub", *arguments, env=self.member_env(name))
 
-    def converse(self, invite):
+    def converse(self, invite, nodes=("127.0.0.1",)):
         """Two members join the room "workshop", and the second follows it from then on."""
         self.member("planner", "join", invite)
         self.member("coder", "join", self.member("planner", "invite", "workshop"))
         self.start("tail", ["roomhub", "tail", "workshop"], self.member_env("coder"))
-        eventually("a WebSocket", lambda: "\nroomhub_connections 1\n" in get("http://127.0.0.1:8472/metrics"))
+        eventually("a WebSocket", lambda: sum(metric(node, "roomhub_connections") for node in nodes) == 1)
         self.say("Can you take the parser?")
 
     def say(self, text):

@@ -19,6 +19,26 @@ sqlite:
   size: 10Gi
   storageClass: ""
 
+# How many nodes. More than one takes Postgres and NATS.
+replicas: 1
+
+nats:
+  # Makes the pods a cluster. existingSecret then needs the key ROOMHUB_NATS_URL, with any user and password in the URL.
+  enabled: false
+  # A Secret with files for NATS, and which of its keys holds each. All are optional.
+  filesSecret: ""
+  creds: ""
+  ca: ""
+  cert: ""
+  key: ""
+
+# How long a node of a cluster goes on serving once its pod is deleted, so that the ingress stops sending to it first.
+# It takes Kubernetes 1.30; set 0 on an older one.
+preStopSeconds: 10
+
+# The labels of Kubernetes's nodes over which a cluster's pods are spread, where there is room.
+spreadOver: [kubernetes.io/hostname, topology.kubernetes.io/zone]
+
 # The ranges from which your ingress controller connects. Required with an ingress: without them all members would
 # share one address's limits.
 trustedProxies: []
