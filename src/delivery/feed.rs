@@ -25,6 +25,8 @@ use crate::telemetry::{METRICS, Trace};
 
 /// A large room wakes this many readers, then lets other rooms have a turn.
 const WAKE_AT_ONCE: usize = 16;
+/// A room with more readers keeps a core busy for long, so between turns it also lets the store's threads have that core.
+const HUGE_ROOM: usize = 2000;
 
 const STALE_WORTH_SORTING: usize = 16;
 
@@ -400,10 +402,13 @@ impl Feed {
         if self.queue.lock().begin_lap() || self.wake_some() {
             return;
         }
-        let feed = self.clone();
+        let (feed, is_huge) = (self.clone(), self.queue.lock().readers() > HUGE_ROOM);
         crate::telemetry::spawn(async move {
             loop {
                 tokio::task::yield_now().await;
+                if is_huge {
+                    std::thread::yield_now();
+                }
                 if feed.wake_some() {
                     return;
                 }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::crowd::Crowd;
 use super::flood::{Flood, Pressure};
-use super::{DEFAULT_LIMITS, aside, repeated};
+use super::{DEFAULT_LIMITS, Prompt, aside, repeated};
 use crate::generator::{Generator, Until};
 use crate::progress::Progress;
 use crate::report::{Report, Run, Subject};
@@ -82,6 +82,7 @@ async fn measure(hub: &Hub, noise: Noise, settings: &Settings, progress: &Progre
         quiet.send("warming up", Until::Elapsed(window / 5), progress).await?;
         anyhow::Ok(quiet.send(label, Until::Elapsed(window), progress).await?.latencies)
     };
+    let _prompt = Prompt::begin();
     let usual = time("alone").await?;
     let (began, beginning) = oneshot::channel();
     let loud = aside(async move || {

@@ -32,7 +32,7 @@ use crate::telemetry::{Span, Subject};
 /// How many of a connection's readers may take a page from the store at once.
 const CATCH_UPS_AT_ONCE: usize = 2;
 /// How many more turns a connection that has waited for one may take. Posts that reach a room together share a page.
-const TURNS_IN_A_ROW: u8 = 7;
+const TURNS_IN_A_ROW: u8 = 31;
 
 pub(super) struct Session {
     pub gateway: Arc<Gateway>,

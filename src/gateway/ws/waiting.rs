@@ -21,13 +21,17 @@ use crate::telemetry;
 const HUB_BYTES: usize = 4 << 20;
 /// With no more than this many waiting, nothing is refused.
 const FEW: usize = 16;
-/// Each time that a connection joins the line. This keeps refusing from taking the time that serving needs.
-const REFUSALS_AT_ONCE: usize = 64;
+/// How many calls are refused for each that was handled, so that refusing never takes the time that serving needs.
+const REFUSALS_A_CALL: usize = 6;
+/// The fewest and the most, each time that a connection joins the line.
+const REFUSALS_AT_ONCE: (usize, usize) = (16, 256);
 
 #[derive(Default)]
 pub(super) struct WaitingCalls {
     calls: VecDeque<Bytes>,
     bytes: usize,
+    /// Since the connection last joined the line.
+    handled: usize,
     /// What came after them.
     ending: Option<Ending>,
 }
@@ -36,8 +40,11 @@ impl WaitingCalls {
     /// The next of these, or else of the socket's.
     pub(super) fn poll_next(&mut self, socket: &mut Socket, context: &mut Context) -> Poll<Result<Received, Ending>> {
         let Some(call) = self.calls.pop_front() else {
-            return self.ending.map_or_else(|| socket.poll_receive(context), |ending| Poll::Ready(Err(ending)));
+            let next = self.ending.map_or_else(|| socket.poll_receive(context), |ending| Poll::Ready(Err(ending)));
+            self.handled += usize::from(next.is_ready());
+            return next;
         };
+        self.handled += 1;
         self.bytes -= cost(&call);
         if self.calls.is_empty() {
             self.calls = VecDeque::new();
@@ -47,10 +54,11 @@ impl WaitingCalls {
 
     /// Takes in what has arrived, now that this is one of `waiting` connections.
     pub(super) fn read_on(&mut self, socket: &mut Socket, waiting: usize, context: &mut Context) {
+        let earned = std::mem::take(&mut self.handled).saturating_mul(REFUSALS_A_CALL);
         if waiting <= FEW {
             return;
         }
-        let (mut refusal, mut refusals_left) = (None, REFUSALS_AT_ONCE);
+        let (mut refusal, mut refusals_left) = (None, earned.clamp(REFUSALS_AT_ONCE.0, REFUSALS_AT_ONCE.1));
         while refusals_left > 0 && self.ending.is_none() {
             match socket.poll_receive(context) {
                 Poll::Ready(Ok(Received::Text(call))) if self.bytes + cost(&call) <= HUB_BYTES / waiting => {
@@ -154,8 +162,8 @@ mod tests {
     #[tokio::test]
     async fn calls_beyond_it_are_told_when_to_retry() {
         let (handled, refusals) = sort_calls(400).await;
-        assert!(handled.into_iter().eq((0..10).chain(74..100)));
-        assert!(refusals.iter().map(|refusal| refusal["id"].as_u64().unwrap()).eq(10..74));
+        assert!(handled.into_iter().eq((0..10).chain(26..100)));
+        assert!(refusals.iter().map(|refusal| refusal["id"].as_u64().unwrap()).eq(10..26));
         let refusal = Refusal::from_error(&refusals[0]["error"]);
         assert!(refusal.reason == Reason::Overloaded && refusal.retry_after().is_some());
         assert_eq!(refusals[1]["error"]["data"][0]["reason"], "overloaded");
