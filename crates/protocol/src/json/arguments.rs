@@ -13,10 +13,7 @@ use serde::de::{
 };
 use serde_json::Value;
 
-use super::MAX_DEPTH;
-
-/// serde_json reads an object that starts with this key as the JSON in the key's value, or fails to.
-const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+use super::object::{MAX_DEPTH, RESERVED_KEY};
 
 /// What is wrong with some arguments. Its text never repeats what the caller wrote.
 #[derive(Debug, PartialEq, Eq)]

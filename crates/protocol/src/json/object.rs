@@ -13,6 +13,9 @@ use serde_json::value::RawValue;
 /// How deeply a request may nest arrays and objects.
 pub const MAX_DEPTH: usize = 64;
 
+/// serde_json misreads or refuses an object that starts with this key, and sorting can bring it to the start of any.
+pub(super) const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 /// Why some bytes are not a request.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum JsonError {
@@ -30,6 +33,9 @@ pub enum JsonError {
     /// Nested past [`MAX_DEPTH`].
     #[error("the body is nested more than {MAX_DEPTH} deep")]
     TooDeep,
+    /// An object has the one key that the JSON library keeps for itself.
+    #[error("the key `{RESERVED_KEY}` is reserved")]
+    ReservedKey,
     /// A request's `id`, which is held until it is answered, is far longer than any need be.
     #[error("the request's `id` is over 256 bytes")]
     LongId,
@@ -53,9 +59,13 @@ impl<'a> Object<'a> {
         let text = str::from_utf8(bytes).map_err(|_| JsonError::NotUtf8)?;
         let mut reader = serde_json::Deserializer::from_str(text);
         Walk { depth: 0 }.deserialize(&mut reader).and_then(|()| reader.end()).map_err(|error| {
-            // `Walk` accepts every type, so the only complaint about data is its own.
+            // `Walk` accepts every type, so the only complaints about data are its own.
             if error.is_data() {
-                return JsonError::TooDeep;
+                return if error.to_string().contains(RESERVED_KEY) {
+                    JsonError::ReservedKey
+                } else {
+                    JsonError::TooDeep
+                };
             }
             JsonError::Invalid { line: error.line(), column: error.column() }
         })?;
@@ -184,7 +194,12 @@ impl<'de> Visitor<'de> for Walk {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
         let inner = self.deeper()?;
-        while fields.next_entry_seed(inner, inner)?.is_some() {}
+        while let Some(Text(key)) = fields.next_key()? {
+            if key == RESERVED_KEY {
+                return Err(de::Error::custom(JsonError::ReservedKey));
+            }
+            fields.next_value_seed(inner)?;
+        }
         Ok(())
     }
 }
@@ -210,6 +225,16 @@ mod tests {
         }
         assert_eq!(Object::strict(b"{\"a\":\"\xff\"}").unwrap_err(), JsonError::NotUtf8);
         assert_eq!(Object::strict(b"[{}]").unwrap_err(), JsonError::NotAnObject);
+    }
+
+    #[test]
+    fn the_librarys_own_key_is_refused_in_any_place_and_spelling() {
+        for body in [r#"{"a":{"z":1,"KEY":1}}"#, r#"{"a":[{"KEY":"[1]"}]}"#, r#"{"KEY":1}"#] {
+            for key in [RESERVED_KEY.into(), RESERVED_KEY.replace('$', r"\u0024")] {
+                assert_eq!(Object::strict(body.replace("KEY", &key).as_bytes()).unwrap_err(), JsonError::ReservedKey);
+            }
+        }
+        assert!(Object::strict(format!(r#"{{"a":"{RESERVED_KEY}"}}"#).as_bytes()).is_ok());
     }
 
     #[test]
