@@ -49,7 +49,7 @@ git -C source -c user.name=test -c user.email=test@example.com commit --quiet --
 version=$(cargo pkgid --manifest-path source/Cargo.toml --package roomhub | grep -oP '[^@#]+$')
 
 echo "Packaging $version"
-cargo package --quiet --workspace --locked --manifest-path source/Cargo.toml
+cargo package --quiet --workspace --exclude fuzz-targets --locked --manifest-path source/Cargo.toml
 for package in roomhub roomhub-client roomhub-protocol; do
   # A package's files have one fixed date, by which cargo would take an earlier build for theirs.
   tar --extract --touch --file "$build/package/$package-$version.crate"

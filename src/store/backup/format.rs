@@ -198,7 +198,10 @@ pub(super) fn values(mut frame: &[u8], kinds: &[Kind]) -> Option<Vec<Value>> {
                 length => Some(frame.split_off(..usize::try_from(length).ok()?)?),
             };
             values.push(match kind {
-                Kind::Flag => Value::Flag(field.map(|byte| byte != [0])),
+                Kind::Flag => match field {
+                    None | Some([0 | 1]) => Value::Flag(field.map(|byte| byte == [1])),
+                    Some(_) => return None,
+                },
                 Kind::Integer => {
                     Value::Integer(field.map(<[u8; 8]>::try_from).transpose().ok()?.map(i64::from_be_bytes))
                 }
@@ -254,6 +257,12 @@ mod tests {
     #[test]
     fn what_is_read_is_what_was_written() {
         assert_eq!(write(&read(&sample()).unwrap()), sample());
+    }
+
+    #[test]
+    fn a_flag_is_one_byte_that_is_0_or_1() {
+        let rows = [&[0, 1, 0, 0, 0, 1, 1][..], &[0, 1, 0, 0, 0, 1, 61], &[0, 1, 0, 0, 0, 0]];
+        assert_eq!(rows.map(|row| values(row, &[Kind::Flag]).is_some()), [true, false, false]);
     }
 
     #[test]

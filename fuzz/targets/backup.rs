@@ -1,0 +1,2 @@
+#![no_main]
+roomhub_fuzz::fuzzer!();
