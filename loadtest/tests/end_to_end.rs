@@ -303,3 +303,9 @@ fn members_who_reconnect_or_stop_reading_catch_up() {
     let report = report("connections --reconnecting 30 --stalled 3 --large-posts 10 --server-cores 0");
     assert_eq!(median(&report, 0, "reconnected"), 30.0);
 }
+
+#[test]
+fn growth_gets_each_shape_past_a_hub() {
+    let report = report("growth --percent 10 --requests 1 --repeat 1");
+    assert!(["parts_cpu_us", "options_cpu_us", "names_cpu_us"].iter().all(|figure| median(&report, 1, figure) > 0.0));
+}

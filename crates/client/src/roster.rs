@@ -26,7 +26,9 @@ const MAX_LISTED: usize = 5;
 pub struct Roster {
     known: HashMap<Did, Known>,
     /// By how a name looks, everyone who has been seen to use it.
-    users: HashMap<String, Vec<Did>>,
+    users: HashMap<String, HashSet<Did>>,
+    /// By the end of their DID, everyone who has been seen.
+    tails: HashMap<String, Vec<Did>>,
     arrivals: u64,
     /// The most words in a name that has been seen. It bounds how far a mention is read.
     most_words: usize,
@@ -103,15 +105,15 @@ impl Roster {
         self.note_name(info.did, &info.name);
         self.arrivals += 1;
         let arrival = self.known.get(&info.did).and_then(|known| known.arrival).unwrap_or(self.arrivals);
-        self.known.insert(info.did, Known { info, arrival: Some(arrival) });
+        let did = info.did;
+        if self.known.insert(did, Known { info, arrival: Some(arrival) }).is_none() {
+            self.tails.entry(tail(&did).into()).or_default().push(did);
+        }
     }
 
     fn note_name(&mut self, did: Did, name: &Name) {
         self.most_words = self.most_words.max(word_ends(name).count());
-        let users = self.users.entry(looks(name)).or_default();
-        if !users.contains(&did) {
-            users.push(did);
-        }
+        self.users.entry(looks(name)).or_default().insert(did);
     }
 
     /// The members, in order of joining.
@@ -130,7 +132,8 @@ impl Roster {
     /// `"sam :)"#7hQk2xWp`, or `#7hQk2xWp` without a name. It holds a member's words, so escape it wherever it is shown.
     pub fn label(&self, did: Did) -> String {
         let name = self.known.get(&did).map_or("", |known| known.info.name.trim());
-        let is_theirs_alone = self.users.get(&looks(name)).is_some_and(|users| users[..] == [did]);
+        let is_theirs_alone =
+            self.users.get(&looks(name)).is_some_and(|users| users.len() == 1 && users.contains(&did));
         if is_plain(name) && is_theirs_alone { name.into() } else { full_label(name, did) }
     }
 
@@ -141,7 +144,9 @@ impl Roster {
         if let Ok(did) = text.parse() {
             return Ok(did);
         }
-        match &self.called(text)[..] {
+        let mut called: Vec<_> = self.called(text).collect();
+        called.sort_by_cached_key(|member| self.known[&member.did].arrival);
+        match &called[..] {
             [] => Err(NameError::Unknown(text.into())),
             [member] => Ok(member.did),
             several => {
@@ -152,27 +157,26 @@ impl Roster {
     }
 
     /// A text that ends as a label does is read only as one, so nobody can take another's label for their name.
-    fn called(&self, text: &str) -> Vec<&MemberInfo> {
-        let wanted = fold(text);
-        if let Some((name, tail)) = text.rsplit_once('#').filter(|(_, tail)| tail.len() == TAIL) {
-            let with_tail = self.known.keys().filter(|did| did.as_str().ends_with(tail));
-            let fits =
-                |member: &&MemberInfo| name.is_empty() || fold(&full_label(member.name.trim(), member.did)) == wanted;
-            return with_tail.filter_map(|did| self.get(*did)).filter(fits).collect();
-        }
-        let users = self.users.get(&looks(text)).into_iter().flatten().filter_map(|did| self.get(*did));
-        users.filter(|member| !wanted.is_empty() && fold(&member.name) == wanted).collect()
+    fn called(&self, text: &str) -> impl Iterator<Item = &MemberInfo> {
+        let (wanted, label) = (fold(text), text.rsplit_once('#').filter(|(_, tail)| tail.len() == TAIL));
+        let with_tail = label.and_then(|(_, tail)| self.tails.get(tail)).into_iter().flatten();
+        let with_name = label.is_none().then(|| self.users.get(&looks(text))).flatten().into_iter().flatten();
+        with_tail.chain(with_name).filter_map(|did| self.get(*did)).filter(move |member| match label {
+            Some((name, _)) => name.is_empty() || fold(&full_label(member.name.trim(), member.did)) == wanted,
+            None => !wanted.is_empty() && fold(&member.name) == wanted,
+        })
     }
 
     /// Reads each `@name` in `text`. The longest name that fits counts, so names may hold blanks. An `@` inside an
     /// address or straight after a backtick is no mention.
     pub fn mentions_in(&self, text: &str) -> Mentions {
-        let (mut mentions, mut seen) = (Mentions::default(), HashSet::new());
+        let (mut mentions, mut written, mut seen) = (Mentions::default(), HashSet::new(), HashSet::new());
         for (at, _) in text.match_indices('@') {
             if text[..at].ends_with(|before: char| before.is_ascii_alphanumeric() || "`/\\@_".contains(before)) {
                 continue;
             }
-            match self.mention_opening(&text[at + 1..]).filter(|meant| seen.insert(meant.clone())) {
+            let name = self.mention_opening(&text[at + 1..]).filter(|name| written.insert(*name));
+            match name.map(|name| self.resolve(name)).filter(|meant| seen.insert(meant.clone())) {
                 Some(Ok(did)) => mentions.members.push(did),
                 Some(Err(error)) => mentions.unresolved.push(error),
                 None => {}
@@ -181,15 +185,15 @@ impl Roster {
         mentions
     }
 
-    fn mention_opening(&self, text: &str) -> Option<Result<Did, NameError>> {
+    fn mention_opening<'a>(&self, text: &'a str) -> Option<&'a str> {
         if text.starts_with(|first: char| first.is_whitespace() || first == '@') {
             return None;
         }
         let line = text[..text.floor_char_boundary(MAX_LABEL_BYTES)].lines().next()?;
         let ends = word_ends(text).take_while(|end| *end <= line.len()).take(self.most_words + LABEL_WORDS);
-        let mut readings = ends.map(|end| self.resolve(&text[..end]));
+        let mut readings = ends.map(|end| &text[..end]);
         let shortest = readings.next()?;
-        let longest = readings.filter(|reading| !matches!(reading, Err(NameError::Unknown(_)))).last();
+        let longest = readings.filter(|name| name.parse::<Did>().is_ok() || self.called(name).next().is_some()).last();
         Some(longest.unwrap_or(shortest))
     }
 }
@@ -205,9 +209,13 @@ fn goes_on(rest: &str) -> bool {
     rest.strip_prefix(['-', '_', '.', '#']).unwrap_or(rest).starts_with(char::is_alphanumeric)
 }
 
+fn tail(did: &Did) -> &str {
+    &did.as_str()[did.as_str().len() - TAIL..]
+}
+
 /// An odd name is quoted, so that it cannot pass for the words around it.
 fn full_label(name: &str, did: Did) -> String {
-    let tail = &did.as_str()[did.as_str().len() - TAIL..];
+    let tail = tail(&did);
     if name.is_empty() || is_plain(name) {
         format!("{name}#{tail}")
     } else {

@@ -22,7 +22,7 @@ use crate::process::version_of;
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::scenario::delivery::{self, Server};
-use crate::scenario::{floors, joins, member_only, stored_rooms, tools, work};
+use crate::scenario::{floors, growth, joins, member_only, stored_rooms, tools, work};
 use crate::system::hub::Source;
 use crate::system::hub::nodes::Placement;
 
@@ -65,6 +65,8 @@ enum Command {
     Faults(FaultFlags),
     /// Let rooms and members come and go for a long time, and check that the hub's resources level off
     Soak(SoakFlags),
+    /// Compare the cost of awkward inputs near their limits with that of a tenth of each
+    Growth(GrowthFlags),
     /// Time what a hub cannot avoid on this machine: cryptography, sockets and, with --postgres, rows
     Floors(StartFlags),
     #[command(flatten)]
@@ -163,6 +165,18 @@ struct WorkFlags {
     start: StartFlags,
 }
 
+#[derive(Debug, Args)]
+struct GrowthFlags {
+    /// The larger inputs' size, in hundredths of the full one
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(10..=100), default_value = "100")]
+    percent: u8,
+    /// How many requests of each shape to time
+    #[arg(long, value_name = "N", value_parser = values::positive, default_value = "20")]
+    requests: usize,
+    #[command(flatten)]
+    start: StartFlags,
+}
+
 impl Cli {
     pub(crate) async fn run(self) -> Result<Report> {
         let progress = &Progress::new();
@@ -179,6 +193,7 @@ impl Cli {
             Command::Work(flags) => flags.run(repeat, progress).await?,
             Command::Faults(flags) => flags.run(progress).await?,
             Command::Soak(flags) => flags.run(progress).await?,
+            Command::Growth(flags) => flags.run(repeat, progress).await?,
             Command::Floors(flags) => run_floors(flags, repeat, progress).await?,
             Command::Strain(trial) => trial.run(self.repeat.unwrap_or(1), progress).await?,
         };
@@ -280,6 +295,15 @@ impl ToolFlags {
         let launcher = setup.launcher(self.start)?;
         let (binary, source) = (launcher.binary.clone(), Source::Started(launcher));
         let scenario = tools::run(&source, &binary, &self.entries, repeat, progress);
+        Ok((setup, until_stopped(None, progress, scenario).await?))
+    }
+}
+
+impl GrowthFlags {
+    async fn run(self, repeat: usize, progress: &Progress) -> Result<(Setup, Report)> {
+        let mut setup = Setup::pin(&self.start)?;
+        let source = Source::Started(setup.launcher(self.start)?);
+        let scenario = growth::run(&source, self.percent.into(), self.requests, repeat, progress);
         Ok((setup, until_stopped(None, progress, scenario).await?))
     }
 }

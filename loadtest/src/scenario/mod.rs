@@ -4,6 +4,7 @@ mod catch_up;
 pub(crate) mod compare;
 pub(crate) mod delivery;
 pub(crate) mod floors;
+pub(crate) mod growth;
 pub(crate) mod joins;
 pub(crate) mod member_only;
 pub(crate) mod stored_rooms;
