@@ -5,6 +5,8 @@
 //! price is that a failed write leaves the state wrong: the actor then stops, and a fresh one is loaded.
 
 mod actor;
+#[cfg(test)]
+mod bounds;
 mod command;
 mod desk;
 mod limits;

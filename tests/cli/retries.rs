@@ -121,3 +121,11 @@ async fn a_follower_answers_a_close_and_takes_no_handshake_that_is_not_its_own()
     let updates = join!(room.follow(Some(Cursor::default())).collect::<Vec<_>>(), serving).0;
     assert!(matches!(&updates[..], [_, Ok(Update::Reconnecting { .. }), Err(Error::Unexpected { .. })]), "{updates:?}");
 }
+
+#[tokio::test]
+async fn an_answer_past_eight_mebibytes_is_not_read_to_its_end() {
+    let mut mock = MockRoom::new();
+    let room = mock.member(PATIENT);
+    let flooding = async { mock.next().await.respond(200, &[], &" ".repeat((8 << 20) + 1)).await };
+    assert!(join!(room.members(), flooding).0.unwrap_err().to_string().contains("too large"));
+}

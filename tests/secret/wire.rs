@@ -145,3 +145,16 @@ async fn the_page_of_an_invite_has_no_code_to_join_with() {
         assert!(!page.contains("<script") && !page.contains("<form"), "{page}");
     }
 }
+
+#[tokio::test]
+async fn a_plaintext_past_its_limit_is_refused_before_it_is_sent() {
+    let circle = crate::people::Circle::new().await;
+    let post = |size: usize| {
+        let mut post = roomhub_client::NewPost::new("x".repeat(60_000));
+        post.meta = post.meta.with("k", "x".repeat(size - 60_000 - r#"{"k":""} "#.len()));
+        post
+    };
+    let room = circle.owner.room();
+    room.post(&post(80_000)).await.unwrap();
+    assert!(room.post(&post(80_001)).await.unwrap_err().to_string().contains("80000 bytes"));
+}

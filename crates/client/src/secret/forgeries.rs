@@ -256,3 +256,19 @@ fn a_commit_that_fails_here_is_followed_only_once_another_member_builds_on_it() 
     assert_eq!(trouble(&scene.member, &stranger), None);
     assert_eq!(trouble(&stranger, &scene.member), Some(Trouble::OutOfStep));
 }
+
+#[test]
+fn a_pass_and_a_charter_grow_only_so_far() {
+    let Scene { pin, founder, invite_pass, .. } = Scene::new();
+    let handed_on = |pass: &Pass| Some(pass.grant(&pin, &founder, Holder::Member(founder.did()), Role::Owner, 1));
+    let passes: Vec<_> = std::iter::successors(Some(Pass::default()), handed_on).take(66).collect();
+    passes[64].verify(&pin, &mut Default::default()).unwrap();
+    assert_fault(passes[65].verify(&pin, &mut Default::default()), "too long");
+    assert_fault(passes[65].verify_from(&pin, &passes[64]), "too many hands");
+
+    let invite = Invite { id: "id".into(), pass: invite_pass, uses: 1, expires_at: u64::MAX };
+    let mut charter = Charter::founding(&pin);
+    charter.invites.extend((1..1000_u32).map(|number| (Hash::of(number.to_be_bytes()).0, invite.clone())));
+    charter.apply(&pin, &key(&founder), 0, &Act::Invite(invite.clone())).unwrap();
+    assert_fault(charter.apply(&pin, &key(&founder), 0, &Act::Invite(invite)), "1,000 open invites");
+}

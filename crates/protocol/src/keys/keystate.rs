@@ -174,6 +174,8 @@ mod tests {
         for changes in [json!({"typ": "other"}), json!({"rootKey": "00"}), json!({"rootDid": delegate()})] {
             assert!(verify(&record(changes)).is_none());
         }
+        assert!(verify(&record(json!({"guardiansHash": "x".repeat(3000)}))).is_some());
+        assert!(verify(&record(json!({"guardiansHash": "x".repeat(MAX_RECORD_BYTES)}))).is_none());
         let mut raised = record(json!({}));
         raised["epoch"] = 4.into();
         assert!(verify(&raised).is_none());
