@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, ensure};
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
 use crate::telemetry::METRICS;
@@ -138,8 +139,11 @@ fn server_and_login(text: &str) -> Option<(ServerAddr, Option<Login>)> {
 }
 
 fn report(event: Event) {
+    /// Why the last attempt to connect again failed. The client tries several times a second, and for ever.
+    static CAUSE: Mutex<String> = Mutex::new(String::new());
     match event {
         Event::Connected => {
+            CAUSE.lock().clear();
             METRICS.nats_connected.set(1);
             tracing::info!("connected to NATS");
         }
@@ -148,6 +152,9 @@ fn report(event: Event) {
             tracing::warn!("the connection to NATS is lost; other nodes' rooms are unavailable here until it is back");
         }
         Event::ServerError(error) => tracing::warn!(%error, "NATS refused something; it must allow `roomhub.>`"),
+        Event::ClientError(error) if std::mem::replace(&mut *CAUSE.lock(), error.to_string()) != error.to_string() => {
+            tracing::warn!(%error, "cannot connect to NATS again");
+        }
         event => tracing::debug!(%event, "NATS"),
     }
 }

@@ -71,3 +71,15 @@ async fn without_nats_each_node_serves_its_own_rooms_and_readers_follow_the_stor
     reader.follow(&mut log, say(&at(&nodes[1], &room), "with it again").await).await;
     assert_eq!(log.texts(), ["without NATS", "with it again"]);
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres and nats-server"]
+async fn a_node_says_why_it_cannot_connect_to_nats_again() {
+    let mut nats = Nats::start("").await;
+    let [node] = running(&nats, &[]).await;
+    nats.kill();
+    eventually("the cause", async || node.log().contains("cannot connect to NATS again")).await;
+    nats.add_config("authorization { token: changed }");
+    nats.run().await;
+    eventually("the new cause", async || node.log().to_lowercase().contains("authorization violation")).await;
+}

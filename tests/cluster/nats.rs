@@ -31,6 +31,12 @@ impl Nats {
         nats
     }
 
+    /// For its next start.
+    pub(crate) fn add_config(&self, line: &str) {
+        let file = self.dir.path().join("nats.conf");
+        std::fs::write(&file, std::fs::read_to_string(&file).unwrap() + "\n" + line).unwrap();
+    }
+
     pub(crate) fn url(&self) -> String {
         format!("nats://{}", self.address)
     }
