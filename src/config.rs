@@ -55,6 +55,9 @@ pub(crate) struct Config {
     /// Seconds without a request after which a room sleeps
     #[arg(long, env = "ROOMHUB_ROOM_IDLE_SECONDS", default_value_t = 60, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub room_idle_seconds: u32,
+    /// Days for which the audit log keeps an entry; 0 for ever
+    #[arg(long, env = "ROOMHUB_AUDIT_RETENTION_DAYS", default_value_t = 400, value_name = "N")]
+    pub audit_retention_days: u32,
     /// A range that routes may point into although it is not public
     #[arg(long, env = "ROOMHUB_ALLOW_ROUTE_NET", value_name = "CIDR", value_delimiter = ',', value_parser = range)]
     pub allow_route_net: Vec<IpNet>,

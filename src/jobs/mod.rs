@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use crate::clock;
 use crate::cluster::Cluster;
 use crate::room::{Command, Services};
-use crate::store::{Chore, Listing, Room, StoreError};
+use crate::store::{Chore, Listing, Room, Store, StoreError};
 use crate::supervisor::Supervisor;
 use crate::telemetry::Trace;
 
@@ -19,7 +19,7 @@ const ROOMS_AT_ONCE: usize = 256;
 const TICKS_IN_FLIGHT: usize = 16;
 
 /// Runs until it is dropped.
-pub(crate) async fn run(supervisor: Arc<Supervisor>) {
+pub(crate) async fn run(supervisor: Arc<Supervisor>, audit_days: u32) {
     let Services { store, cluster, .. } = &supervisor.services;
     tokio::join!(
         repeat(cluster, "deadlines", 1, async || deadlines(&supervisor).await),
@@ -28,6 +28,7 @@ pub(crate) async fn run(supervisor: Arc<Supervisor>) {
         repeat(cluster, "tenant deletion", 2, async || tenant_deletion(&supervisor).await),
         repeat(cluster, "owed pushes", 10, async || owed_pushes(&supervisor).await.map(|()| false)),
         repeat(cluster, "expiry", 2, async || store.run(Chore::Expire).await.map(|()| false)),
+        repeat(cluster, "audit", 10, async || prune_audit(store, audit_days).await.map(|()| false)),
         quotas(&supervisor),
     );
 }
@@ -59,6 +60,11 @@ async fn quotas(supervisor: &Supervisor) {
             tracing::warn!(job = "quotas", %error, "a job failed");
         }
     }
+}
+
+async fn prune_audit(store: &Store, days: u32) -> Result<(), StoreError> {
+    let before = clock::now_ms().saturating_sub(u64::from(days) * 24 * 3600 * 1000);
+    if days == 0 { Ok(()) } else { store.run(Chore::PruneAudit(before)).await }
 }
 
 /// Tells rooms that a deadline may have come: to idle out, to be erased, or to prune.

@@ -92,7 +92,7 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             () = gateway.accept(members, &arbiters) => {}
-            () = jobs::run(supervisor.clone()) => {}
+            () = jobs::run(supervisor.clone(), config.audit_retention_days) => {}
             () = supervisor.keep_up() => {}
     () = gateway.send_away_while_sidelined() => {}
             () = sweep => {}

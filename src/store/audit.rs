@@ -90,3 +90,10 @@ pub(super) fn put(entry: &AuditEntry) -> Sql {
         entry.status,
     )
 }
+
+pub(super) fn prune(before: u64) -> Sql {
+    sql!(
+        "DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE id < $1 ORDER BY id LIMIT 10000)",
+        Serial::first_at(before)
+    )
+}

@@ -80,3 +80,22 @@ async fn it_holds_no_secret_even_one_given_in_place_of_an_id() {
         assert!(!all.contains(secret), "{all}");
     }
 }
+
+#[tokio::test]
+async fn an_entry_is_kept_for_400_days_unless_the_operator_says_otherwise() {
+    let mut hub = Hub::with(&["--audit-retention-days", "0"]).await;
+    for (path, days) in [("/older", 401), ("/younger", 399)] {
+        let at = (now() - days * 86_400) * 1000;
+        let values = format!("{}, {at}, 'admin', 'admin token', 'POST', '{path}'", at << 20);
+        hub.store
+            .execute(&format!("INSERT INTO audit (id, at, token, token_name, action, path) VALUES ({values})"))
+            .await;
+    }
+    hub.restart().await;
+    hub.room(json!({})).await;
+    assert_eq!(listed(&hub.admin, "/v1/audit", "path").await, json!(["/v1/rooms", "/younger", "/older"]));
+    hub.flags.clear();
+    hub.restart().await;
+    let kept = json!(["/v1/rooms", "/younger"]);
+    eventually("the older entry to go", async || listed(&hub.admin, "/v1/audit", "path").await == kept).await;
+}
