@@ -97,13 +97,12 @@ impl Committer {
     async fn commit(&mut self, batch: Vec<Job>) {
         match self.attempt(&batch).await {
             Ok(()) => batch.into_iter().for_each(Job::succeed),
-            Err(error) if error.is_fenced() => {}
-            // The database said no, so nothing was written, and it may be one room's fault.
-            Err(StoreError::Database(sqlx::Error::Database(_))) if batch.len() > 1 => {
+
+            Err(error) if error.is_rejection() && batch.len() > 1 => {
                 for job in batch {
                     match self.attempt(std::slice::from_ref(&job)).await {
                         Ok(()) => job.succeed(),
-                        Err(StoreError::Database(sqlx::Error::Database(_))) => {}
+                        Err(error) if error.is_rejection() => {}
                         Err(_) => return,
                     }
                 }

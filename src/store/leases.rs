@@ -13,9 +13,6 @@ use roomhub_protocol::{Did, Identity};
 use super::sql::{Connection, Pool, Row, Sql, columns, sql};
 use super::{RoomKey, Serial, Store, StoreError, TenantId, read_within, rooms};
 
-/// What `hold_lease` raises.
-const NO_LEASE: &str = "RH001";
-
 /// Names one lease of one node.
 pub(crate) type NodeId = Serial;
 /// Names one spell in which a node owns a room.
@@ -76,14 +73,6 @@ impl Fence {
 /// Fails the transaction unless `lease` stands, and keeps it standing until the transaction ends.
 pub(super) fn hold(lease: NodeId) -> Sql {
     sql!("SELECT hold_lease($1)", lease)
-}
-
-impl StoreError {
-    /// Whether a write was refused because its node holds no lease.
-    pub(super) fn is_fenced(&self) -> bool {
-        let Self::Database(sqlx::Error::Database(error)) = self else { return false };
-        error.code().as_deref() == Some(NO_LEASE)
-    }
 }
 
 impl Store {

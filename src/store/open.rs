@@ -117,6 +117,7 @@ fn pool<DB: Database>(options: &<DB::Connection as sqlx::Connection>::Options, s
 
 async fn open_postgres(url: &str) -> anyhow::Result<PgConnectOptions> {
     let (options, mut db) = connect_postgres(url).await?;
+    super::settings::check(&mut db).await?;
     migrate_postgres(&mut db, LATEST).await?;
     db.close().await?;
     Ok(options)
@@ -161,6 +162,10 @@ pub(super) fn sqlite_options(path: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
         .filename(path)
         .synchronous(SqliteSynchronous::Full)
+        // On macOS a plain fsync leaves the data in the drive's cache.
+        .pragma("fullfsync", "ON")
+        // Otherwise the log keeps whatever size it reached while a backup held its snapshot.
+        .pragma("journal_size_limit", "67108864")
         // Overwrites what is redacted or erased, rather than leaving it in free pages.
         .pragma("secure_delete", "ON")
         .row_buffer_size(1024)

@@ -14,11 +14,16 @@ columns!(Integer(i64): Serial => |serial| serial.0, |stored| Some(Serial(stored)
 impl Serial {
     pub(super) const MAX: Self = Self(i64::MAX);
 
+    /// The lowest that is made at `time`.
+    pub(super) fn first_at(time: u64) -> Self {
+        Self((time as i64) << 20)
+    }
+
     /// One above all that this process has made.
     pub(crate) fn new(now: u64) -> Self {
         static LATEST: AtomicI64 = AtomicI64::new(0);
         // The random part keeps apart two processes that make one in the same millisecond.
-        LATEST.fetch_max((now as i64) << 20 | rand::random_range(0..1 << 19), Ordering::Relaxed);
+        LATEST.fetch_max(Self::first_at(now).0 | rand::random_range(0..1 << 19), Ordering::Relaxed);
         Self(LATEST.fetch_add(1, Ordering::Relaxed))
     }
 }

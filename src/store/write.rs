@@ -80,6 +80,8 @@ pub(crate) enum Chore {
     AddToken(Token, Hash),
     RemoveToken(String),
     Audit(Box<AuditEntry>),
+    /// Deletes a bounded number of the audit entries from before this time.
+    PruneAudit(u64),
     /// Unless there is one already.
     BeginAttempt(AttemptKey, Option<TenantId>, Attempt),
     FinishAttempt(AttemptKey, Attempt),
@@ -154,6 +156,7 @@ impl Chore {
             Self::AddToken(token, secret) => vec![tokens::add(token, *secret)],
             Self::RemoveToken(id) => vec![tokens::remove(id)],
             Self::Audit(entry) => vec![audit::put(entry)],
+            Self::PruneAudit(before) => vec![audit::prune(*before)],
             Self::BeginAttempt(key, tenant, attempt) => vec![idempotency::begin(*key, tenant.as_ref(), attempt, now)],
             Self::FinishAttempt(key, attempt) => vec![idempotency::finish(*key, attempt)],
             Self::RemoveAttempt(key) => vec![idempotency::remove(*key)],

@@ -6,10 +6,12 @@ mod support;
 
 mod a2a;
 mod admin;
+mod bounds;
 mod cards;
 mod checks;
 mod claims;
 mod content;
+mod databases;
 mod duplicates;
 mod durability;
 mod envelope_form;
