@@ -69,7 +69,8 @@ impl TryFrom<&Url> for Origin {
 
     /// The origin of any HTTP or HTTPS URL.
     fn try_from(url: &Url) -> Result<Self, Error> {
-        url.origin().ascii_serialization().parse()
+        // The slash keeps a host's last dot from being taken for the end of a sentence.
+        format!("{}/", url.origin().ascii_serialization()).parse()
     }
 }
 
@@ -160,6 +161,12 @@ mod tests {
         for copied in [format!("<{address}>"), format!("\"{address}\","), format!("({address}).")] {
             assert_eq!(copied.parse::<RoomAddress>().unwrap(), address);
         }
+    }
+
+    #[test]
+    fn a_urls_origin_keeps_the_last_dot_of_its_host() {
+        let url = Url::parse("https://hub.example./agent").unwrap();
+        assert_eq!(Origin::try_from(&url).unwrap().as_str(), "https://hub.example.");
     }
 
     #[test]

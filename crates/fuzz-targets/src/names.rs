@@ -11,7 +11,9 @@ use crate::{ANN, ROOM};
 /// What is stored for a link leads to the same place, and never holds its fragment.
 pub(crate) fn link(input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input);
-    let hub = text.parse::<Origin>().ok().map(|hub| assert_eq!(hub.as_str().parse::<Origin>().ok(), Some(hub)));
+    let hub = text.parse::<Origin>().ok().map(|hub| {
+        assert_eq!(Origin::try_from(&hub.as_str().parse().unwrap()).ok(), Some(hub));
+    });
     let room = text.parse::<RoomAddress>().ok().map(|room| {
         assert!(!room.to_string().contains('#'));
         assert_eq!(room.to_string().parse::<RoomAddress>().ok(), Some(room));
