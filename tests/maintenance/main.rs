@@ -9,8 +9,10 @@ mod terminal;
 
 mod backup;
 mod fixture;
+mod guarantees;
 mod migrate;
 mod restore;
 mod rollback;
 mod rotation;
 mod verify;
+mod versions;
