@@ -6,7 +6,7 @@
 mod archive;
 mod envelopes;
 mod feed;
-mod news;
+
 mod presence;
 pub(crate) mod push;
 mod queue;
@@ -15,8 +15,8 @@ mod run;
 mod subscription;
 
 pub(crate) use archive::Archive;
-pub(crate) use feed::{Feed, Feeds};
-pub(crate) use news::{Follower, News};
+pub(crate) use feed::{Feed, Feeds, Follower, News};
+
 pub(crate) use presence::{Presence, Served};
 pub(crate) use reader::{Reader, Seat, Stop, cursor_ahead, history_pruned};
 pub(crate) use subscription::{subscription, text_frame};

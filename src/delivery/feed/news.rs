@@ -9,7 +9,7 @@ use roomhub_protocol::room::Name;
 use roomhub_protocol::room::page::Hash;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Change, Member, RoomWrite};
+use crate::store::{Change, Member, NodeId, RoomWrite};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum News {
@@ -41,7 +41,7 @@ pub(crate) enum Seen {
 /// Another node, which has readers of a room that this one owns.
 pub(crate) trait Follower: Send {
     /// Names one spell of following, which begins with [`News::Whole`].
-    fn id(&self) -> (crate::store::NodeId, u64);
+    fn id(&self) -> (NodeId, u64);
 
     fn tell(&self, news: &News);
 
