@@ -65,7 +65,9 @@ fn the_promises_hold_when_a_clusters_nodes_are_lost() {
     // How soon the rooms are back depends on the machine's load.
     let flags = "--seeds 1 --nodes 3 --recover-within 60s";
     let report = assert_survives(flags, "kill,freeze,isolate,restart,restart-nats,lose-messages");
-    assert!(figure(&report, "takeovers") >= 3.0, "{report:#}");
+    for fault in ["kill", "freeze", "isolate"] {
+        assert!(figure(&report, &format!("takeovers_{fault}_max_seconds")) > 0.0);
+    }
 }
 
 #[test]

@@ -117,7 +117,7 @@ impl Trial<'_> {
     async fn await_takeover(&mut self, fault: Fault, victim: &Victim, since: Instant) -> Result<bool> {
         for back in join_all(victim.rooms.iter().map(|room| takes_posts(&self.crowds[*room]))).await {
             let time = back? - since;
-            self.tally.add_takeover(time);
+            self.tally.add_takeover(fault, time);
             if time > self.recover_within {
                 self.findings
                     .push(Promise::Available.broken(format_args!("after {fault}, a room was away for {time:.1?}")));

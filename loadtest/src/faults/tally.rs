@@ -18,7 +18,7 @@ pub(super) struct Tally {
     departures: usize,
     /// By form.
     deliveries: [usize; Form::VARIANTS.len()],
-    takeovers: Vec<Duration>,
+    takeovers: Vec<(Fault, Duration)>,
 }
 
 impl Tally {
@@ -27,8 +27,8 @@ impl Tally {
         (*tried, *bites) = (*tried + 1, *bites + usize::from(has_bitten));
     }
 
-    pub(super) fn add_takeover(&mut self, time: Duration) {
-        self.takeovers.push(time);
+    pub(super) fn add_takeover(&mut self, fault: Fault, time: Duration) {
+        self.takeovers.push((fault, time));
     }
 
     pub(super) fn add_history(&mut self, history: &History) {
@@ -80,11 +80,12 @@ impl Tally {
             figures.count(&format!("bites_{fault}"), &format!("Bites: {fault}, of {tried}"), bites);
         }
         self.takeovers.sort();
-        if let Some(longest) = self.takeovers.last() {
-            figures.count("takeovers", "Rooms of lost nodes", self.takeovers.len());
-            let median = self.takeovers[self.takeovers.len() / 2];
-            figures.add("takeover_median_seconds", "  until they took posts, median s", median.as_secs_f64());
-            figures.add("takeover_max_seconds", "  at most, s", longest.as_secs_f64());
+        for times in self.takeovers.chunk_by(|one, other| one.0 == other.0) {
+            let ((fault, median), (_, longest)) = (times[times.len() / 2], times[times.len() - 1]);
+            let key = format!("takeovers_{fault}");
+            figures.count(&key, &format!("Rooms taken over after {fault}"), times.len());
+            figures.add(&format!("{key}_median_seconds"), "  until they took posts, median s", median.as_secs_f64());
+            figures.add(&format!("{key}_max_seconds"), "  at most, s", longest.as_secs_f64());
         }
     }
 }

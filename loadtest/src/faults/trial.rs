@@ -20,7 +20,8 @@ use super::tally::Tally;
 use super::{PATIENCE, Plan};
 use crate::process::postgres::Postgres;
 
-const PACE: Duration = Duration::from_millis(150);
+/// The mean time between one member's acts, for each room that there is. The load is thus the same on any site.
+const PACE: Duration = Duration::from_millis(75);
 /// Unless the faults are named.
 const FAULTS_A_SEED: usize = 3;
 
@@ -82,8 +83,9 @@ fn choose_faults(plan: &Plan, seed: u64, rng: &mut StdRng) -> Vec<Fault> {
 
 impl Trial<'_> {
     async fn play(&mut self, plan: &Plan, faults: &[Fault], account: &mut String) -> Result<()> {
-        for _ in 0..=plan.layout.nodes {
-            self.crowds.push(Crowd::gather(&self.site, PACE, &mut self.rng).await?);
+        let rooms = plan.layout.nodes as u32 + 1;
+        for _ in 0..rooms {
+            self.crowds.push(Crowd::gather(&self.site, PACE * rooms, &mut self.rng).await?);
         }
         self.let_members_work(20).await?;
         if let Some(bug) = plan.bug {
