@@ -8,8 +8,9 @@ use rustix::process::Signal;
 use sqlx::Connection as _;
 
 use super::members::Crowd;
+use super::patience::until;
 use super::site::balancer::Meddling;
-use super::trial::{Trial, until};
+use super::trial::Trial;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Bug {

@@ -4,23 +4,25 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use futures_util::StreamExt as _;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::FuturesUnordered;
 use rand::RngExt as _;
 use rand::seq::IndexedRandom as _;
 use rustix::process::Signal;
-use tokio::time::{interval, sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
-use super::PATIENCE;
 use super::check::Promise;
 use super::fault::Fault;
 use super::members::Crowd;
+use super::patience::{PATIENCE, insist, until};
 use super::site::store_link::{Condition, Trap};
-use super::trial::{Trial, until};
+use super::trial::Trial;
 
 /// How long a balancer takes to notice a node that does not answer.
 const HEALTH_CHECK: Duration = Duration::from_millis(300);
 const PROBE_EVERY: Duration = Duration::from_millis(100);
+/// More would swamp a slow machine, and so prolong what they measure.
+const PROBES_AT_ONCE: usize = 5;
 
 /// A node that is about to be lost.
 struct Victim {
@@ -99,18 +101,17 @@ impl Trial<'_> {
     /// A node that owns rooms. Half the time it is caught with a commit on its way, which arrives once its link opens.
     async fn choose_victim(&mut self) -> Result<Victim> {
         // The fault before must be over, or its time would be counted as this one's.
-        let mut owners = Vec::new();
-        join_all(self.crowds.iter().map(takes_posts)).await.into_iter().collect::<Result<Vec<_>>>()?;
-        for crowd in &self.crowds {
-            owners.push(self.site.owner_of(crowd.room()).await?);
-        }
+        let owner = async |crowd: &Crowd| {
+            takes_posts(crowd).await?;
+            self.site.owner_of(crowd.room()).await?.context("a room that takes posts has no owner")
+        };
+        let owners = try_join_all(self.crowds.iter().map(|crowd| insist(async || owner(crowd).await))).await?;
         let caught = if self.rng.random() { self.spring(Trap::FallSilent).await } else { None };
-        let node = caught.or(*owners.choose(&mut self.rng).context("there is no room")?);
-        let node = node.context("a room that takes posts has no owner")?;
+        let node = caught.unwrap_or(*owners.choose(&mut self.rng).context("there is no room")?);
         (0..self.site.nodes.len())
             .filter(|other| *other != node)
             .for_each(|other| self.set_link(other, Condition::Open));
-        Ok(Victim { node, rooms: (0..owners.len()).filter(|room| owners[*room] == Some(node)).collect() })
+        Ok(Victim { node, rooms: (0..owners.len()).filter(|room| owners[*room] == node).collect() })
     }
 
     /// Waits until each of the victim's rooms takes a post, and gives whether it had any.
@@ -130,11 +131,12 @@ impl Trial<'_> {
 /// When the room first acknowledges a post. Attempts overlap, so that one which hangs is not counted against the hub.
 async fn takes_posts(crowd: &Crowd) -> Result<Instant> {
     let (mut ticks, mut attempts) = (interval(PROBE_EVERY), FuturesUnordered::new());
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let first = async {
         loop {
             tokio::select! {
-                _ = ticks.tick() => attempts.push(crowd.probe("is anyone there?")),
-                Some(true) = attempts.next() => return Instant::now(),
+                _ = ticks.tick(), if attempts.len() < PROBES_AT_ONCE => attempts.push(crowd.probe("is anyone there?")),
+                Some(is_taken) = attempts.next() => if is_taken { return Instant::now() },
             }
         }
     };

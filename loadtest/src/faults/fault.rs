@@ -13,9 +13,10 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 use tokio::time::{sleep, timeout};
 
 use super::check::Promise;
+use super::patience::until;
 use super::site::store_link::{Condition, Trap};
 use super::site::{Layout, POISON, POISONED};
-use super::trial::{Trial, until};
+use super::trial::Trial;
 use crate::system::hub::launch::Database;
 
 /// Longer than the hub waits for its store.

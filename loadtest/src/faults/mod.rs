@@ -9,6 +9,7 @@ mod cluster;
 pub(crate) mod fault;
 mod history;
 mod members;
+mod patience;
 pub(crate) mod site;
 pub(crate) mod soak;
 mod tally;
@@ -31,9 +32,6 @@ use self::site::Layout;
 use self::tally::Tally;
 use crate::progress::Progress;
 use crate::report::{Report, Run, Subject};
-
-/// How long to wait for what must happen. Only a failing run waits it out.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Plan {
     pub(crate) layout: Layout,

@@ -15,6 +15,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::members::Crowd;
+use super::patience::insist;
 use super::site::{Layout, Site};
 use super::tally::Tally;
 use crate::progress::Progress;
@@ -114,7 +115,7 @@ async fn churn(soak: &Soak, site: &Site<'_>, seed: u64, end: Instant, done: &Ref
         }
         drop(crowd);
         if rng.random() {
-            admin.delete_room(room).await?;
+            insist(async || admin.delete_room(room).await).await?;
         }
     }
     Ok(())

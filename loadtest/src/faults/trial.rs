@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::future::ready;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use futures_util::TryStreamExt as _;
@@ -10,14 +10,14 @@ use futures_util::stream::FuturesUnordered;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom as _, SliceRandom as _};
 use rand::{RngExt as _, SeedableRng as _};
-use tokio::time::sleep;
 
+use super::Plan;
 use super::check::{Finding, Promise};
 use super::fault::Fault;
 use super::members::Crowd;
+use super::patience::until;
 use super::site::{POISONED, Site};
 use super::tally::Tally;
-use super::{PATIENCE, Plan};
 use crate::process::postgres::Postgres;
 
 /// The mean time between one member's acts, for each room that there is. The load is thus the same on any site.
@@ -123,16 +123,4 @@ impl Trial<'_> {
     pub(super) fn some_time(&mut self, most_ms: u64) -> Duration {
         Duration::from_millis(self.rng.random_range(0..=most_ms))
     }
-}
-
-/// Waits for `condition`, and gives whether it came.
-pub(super) async fn until(condition: impl AsyncFn() -> bool) -> bool {
-    let start = Instant::now();
-    while !condition().await {
-        if start.elapsed() > PATIENCE {
-            return false;
-        }
-        sleep(Duration::from_millis(10)).await;
-    }
-    true
 }

@@ -25,15 +25,15 @@ use tokio::time::{sleep, timeout};
 use self::endpoints::Endpoint;
 pub(super) use self::endpoints::Endpoints;
 use self::visit::Visit;
-use super::PATIENCE;
 use super::check::{Finding, Promise, check};
 use super::history::{Form, History, Item};
+use super::patience::{PATIENCE, insist};
 use super::site::Site;
 use crate::system::hub::admin::{Admin, path_of};
 
-/// Quick to give up on a node that does not answer, as a balancer's health check is.
+/// It gives up on a frozen node sooner than by default, and still waits out a takeover.
 const TIMING: Timing =
-    Timing { retry_for: PATIENCE, answer_within: Duration::from_secs(2), ping_after: Duration::from_secs(1) };
+    Timing { retry_for: PATIENCE, answer_within: Duration::from_secs(6), ping_after: Duration::from_secs(1) };
 
 /// Its members stop when it is dropped.
 pub(super) struct Crowd {
@@ -64,10 +64,10 @@ impl Crowd {
     /// Makes a room, and lets its members loose.
     pub(super) async fn gather(site: &Site<'_>, pace: Duration, rng: &mut StdRng) -> Result<Self> {
         let (admin, owner) = (site.nodes[0].admin()?, Identity::from_seed(rng.random()));
-        let did = admin.make_room(owner.did()).await?;
+        let did = insist(async || admin.make_room(owner.did()).await).await?;
         let shared = Rc::new(Shared {
             address: RoomAddress { hub: site.balancer.origin().parse()?, did },
-            invite: admin.invite(did, 100_000).await?,
+            invite: insist(async || admin.invite(did, 100_000).await).await?,
             pace,
             history: Rc::default(),
             acting: RwLock::default(),
@@ -133,7 +133,8 @@ impl Crowd {
     /// The operator's pages come straight from the store, and do not wake the room.
     async fn read_stored(&self, admin: &Admin, cursor: &mut Cursor, log: &mut Vec<Item>) -> Result<()> {
         loop {
-            let page = admin.get(&format!("{}/log?after={}", path_of(self.room()), cursor.seq())).await?;
+            let path = format!("{}/log?after={}", path_of(self.room()), cursor.seq());
+            let page = insist(async || admin.get(&path).await).await?;
             let entries = cursor.verify(&Page::deserialize(page)?, self.room(), None).context("the stored log")?;
             if entries.is_empty() {
                 return Ok(());
