@@ -1,6 +1,6 @@
 //! Holds a room's history to the hub's promises. It is a plain function of what members were told and what is stored.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt;
 
 use roomhub_client::{Breach, Error};
@@ -88,20 +88,21 @@ fn is_stored(item: &Item, log: &[Item]) -> bool {
 }
 
 fn stored_posts(history: &History, log: &[Item]) -> Vec<Finding> {
-    let refused: HashSet<_> = history.refused.iter().collect();
-    let (mut findings, mut places, mut members) = (Vec::new(), HashMap::new(), HashSet::new());
+    let refused: HashMap<_, _> = history.refused.iter().map(|(id, joined)| (id, joined)).collect();
+    let (mut findings, mut places, mut members) = (Vec::new(), HashMap::new(), HashMap::new());
     for Item { seq, fact, .. } in log {
         match fact {
-            Fact::Joined(member) => _ = members.insert(member),
+            Fact::Joined(member) => _ = members.insert(member, seq),
             Fact::Left(member) | Fact::Removed(member) => _ = members.remove(member),
             Fact::Post { from, id, .. } => {
                 if let Some(first) = places.insert(id, seq) {
                     findings.push(Promise::Once.broken(format_args!("entries {first} and {seq} are the same post")));
                 }
-                if refused.contains(id) {
+                // An attempt that was held up on its way may rightly count once its author has joined again.
+                if refused.get(id).is_some_and(|joined| members.get(from) == Some(joined)) {
                     findings.push(Promise::Once.broken(format_args!("entry {seq} is a post that was refused")));
                 }
-                if !members.contains(from) {
+                if !members.contains_key(from) {
                     findings.push(Promise::Removal.broken(format_args!("entry {seq} is a post by no member")));
                 }
             }
@@ -222,7 +223,12 @@ mod tests {
     #[test]
     fn a_post_that_is_stored_twice_or_despite_a_refusal_is_caught() {
         assert_breaks(&[Promise::Once], |_, log| log.push(Item { seq: 8, hash: None, fact: post("a") }));
-        assert_breaks(&[Promise::Once], |history, _| history.refused.push("b".into()));
+        assert_breaks(&[Promise::Once], |history, _| history.refused.push(("b".into(), 1)));
+        assert_breaks(&[], |history, log| {
+            history.refused.push(("e".into(), 1));
+            let later = [Fact::Left(did(1)), Fact::Joined(did(1)), post("e")];
+            log.extend(later.into_iter().zip(8..).map(|(fact, seq)| Item { seq, hash: None, fact }));
+        });
     }
 
     #[test]

@@ -65,8 +65,8 @@ pub(super) struct Stay {
 pub(super) struct History {
     /// Posts, joins, leaves and kicks, once for each time that they were answered with success.
     pub(super) acknowledged: Vec<Item>,
-    /// The ids of posts that were refused for good.
-    pub(super) refused: Vec<String>,
+    /// The id of each post that was refused because its author had departed, and the join that began their stay.
+    pub(super) refused: Vec<(String, u64)>,
     /// For each connection that posts were pipelined on, their numbers in the order of sending.
     pub(super) pipelines: Vec<Vec<u64>>,
     pub(super) stays: Vec<Stay>,

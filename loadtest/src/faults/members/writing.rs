@@ -59,7 +59,8 @@ impl Visit<'_> {
     async fn post(&self, post: &NewPost) -> Result<(), Error> {
         let posted = self.shared.post(&self.room, post).await;
         if posted.as_ref().is_err_and(is_turned_away) {
-            self.shared.history.borrow_mut().refused.push(post.message_id.clone());
+            let joined = self.stay().joined.unwrap_or_default();
+            self.shared.history.borrow_mut().refused.push((post.message_id.clone(), joined));
         }
         posted
     }
