@@ -6,7 +6,9 @@ export ROOMHUB_TEST_PGBOUNCER=$PWD/target/pgbouncer/pgbouncer
 [[ -x $ROOMHUB_TEST_PGBOUNCER ]] || (
   mkdir -p target/pgbouncer/{lists,cache/archives}/partial
   cd target/pgbouncer
-  echo 'deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main' >trixie.list
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sort -u | sed -n 1p)
+  echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >trixie.list
   # Lists of its own leave the system's as they are.
   apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/trixie.list" -o Dir::Etc::sourceparts=-
     -o "Dir::State::lists=$PWD/lists" -o "Dir::Cache=$PWD/cache")
