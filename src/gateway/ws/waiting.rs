@@ -104,7 +104,7 @@ impl Overloaded {
 
         telemetry::count_refusal(Reason::Overloaded);
         let (id, dialect) =
-            Request::parse(call).map_or((Some(RawValue::NULL), Dialect::V03), |call| (call.id, call.dialect()));
+            Request::skim(call).map_or((Some(RawValue::NULL), Dialect::V03), |call| (call.id, call.dialect()));
         // A notification gets no answer.
         let Some(id) = id else { return Bytes::new() };
         let error = &mut self.errors[usize::from(dialect == Dialect::V1)];

@@ -45,7 +45,15 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// Reads an HTTP body or a WebSocket message.
     pub fn parse(body: &'a [u8]) -> Result<Self, JsonError> {
-        let request = Object::strict(body)?;
+        Self::of(&Object::strict(body)?)
+    }
+
+    /// Reads only enough to refuse a request. What its fields hold is not checked, which saves a pass over it.
+    pub fn skim(body: &'a [u8]) -> Option<Self> {
+        Self::of(&Object::parse(str::from_utf8(body).ok()?)?).ok()
+    }
+
+    fn of(request: &Object<'a>) -> Result<Self, JsonError> {
         if request.get("id").is_some_and(|id| id.get().len() > super::MAX_ID_BYTES + r#""""#.len()) {
             return Err(JsonError::LongId);
         }
