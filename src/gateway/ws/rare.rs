@@ -2,15 +2,15 @@
 //! meanwhile. A plain `FuturesUnordered` walks three allocations to find that out, on every delivery.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
-use futures_util::task::AtomicWaker;
 use futures_util::{Stream, StreamExt as _};
 
+/// It belongs to the task that first polls it.
 pub(super) struct Rare<T> {
     futures: FuturesUnordered<LocalBoxFuture<'static, T>>,
     bell: Arc<Bell>,
@@ -18,13 +18,13 @@ pub(super) struct Rare<T> {
 
 struct Bell {
     has_rung: AtomicBool,
-    task: AtomicWaker,
+    task: OnceLock<Waker>,
 }
 
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         self.has_rung.store(true, Ordering::SeqCst);
-        self.task.wake();
+        self.task.get().into_iter().for_each(Waker::wake_by_ref);
     }
 }
 
@@ -38,7 +38,7 @@ impl<T> Rare<T> {
 
 impl<T> FromIterator<LocalBoxFuture<'static, T>> for Rare<T> {
     fn from_iter<I: IntoIterator<Item = LocalBoxFuture<'static, T>>>(futures: I) -> Self {
-        let bell = Arc::new(Bell { has_rung: true.into(), task: AtomicWaker::new() });
+        let bell = Arc::new(Bell { has_rung: true.into(), task: OnceLock::new() });
         Self { futures: futures.into_iter().collect(), bell }
     }
 }
@@ -47,10 +47,11 @@ impl<T> Stream for Rare<T> {
     type Item = T;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<T>> {
-        self.bell.task.register(context.waker());
-        if !self.bell.has_rung.swap(false, Ordering::SeqCst) {
+        if !self.bell.has_rung.load(Ordering::SeqCst) {
             return Poll::Pending;
         }
+        self.bell.task.get_or_init(|| context.waker().clone());
+        self.bell.has_rung.store(false, Ordering::SeqCst);
         let bell = Waker::from(self.bell.clone());
         let next = self.futures.poll_next_unpin(&mut Context::from_waker(&bell));
         // Others may be ready behind this one.
