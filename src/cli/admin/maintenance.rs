@@ -1,6 +1,7 @@
 //! An operator's verbs that work on the store or on a file, and need no running hub.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
 use clap::{Arg, Args, CommandFactory as _, Subcommand};
@@ -81,8 +82,9 @@ pub(in crate::cli) struct Settings {
 }
 
 fn hide_unless_about_the_store(argument: Arg) -> Arg {
+    static SETTINGS: LazyLock<clap::Command> = LazyLock::new(Config::command);
     let id = argument.get_id();
-    let is_setting = Config::command().get_arguments().any(|setting| setting.get_id() == id);
+    let is_setting = SETTINGS.get_arguments().any(|setting| setting.get_id() == id);
     let finds_store = matches!(id.as_str(), "config" | "data_dir" | "database_url");
     if is_setting && !finds_store { argument.hide(true) } else { argument }
 }

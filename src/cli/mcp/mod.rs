@@ -33,6 +33,7 @@ struct Server {
     /// One for all calls, which so share its connections.
     client: Client,
     handovers: Arc<Handovers>,
+    stride: reading::Stride,
 }
 
 pub(super) async fn run(options: Options, output: Output) -> Result<()> {
@@ -43,7 +44,7 @@ pub(super) async fn run(options: Options, output: Output) -> Result<()> {
         output.hint("This is an MCP server, for an MCP client to start. It waits for requests on stdin.");
     }
     let handovers = Arc::new(Handovers::new(home.clone()));
-    let server = Server { options, home, client, handovers: handovers.clone() };
+    let server = Server { options, home, client, handovers: handovers.clone(), stride: Default::default() };
     match server.serve(Stdio::new(handovers)).await {
         Ok(service) => service.waiting().await.map(drop).context("the MCP server failed"),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),

@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, bail};
 use futures_util::StreamExt as _;
 use futures_util::future::select_ok;
+use parking_lot::Mutex;
 use roomhub_client::{Content, Cursor, Error, Update, Verified, prompt_line};
+use roomhub_protocol::Did;
 use roomhub_protocol::room::entry::Event;
 use roomhub_protocol::room::policy::Role;
 use tokio::time::{Instant, timeout_at};
@@ -26,6 +28,18 @@ const MAX_ENTRIES: NonZeroU32 = NonZeroU32::new(100).expect("it is not zero");
 
 /// Where a wait ended, and what a mission had to tell if that is why.
 type Found<'a> = (&'a Place, u64, Option<String>);
+
+/// Where the last result that was full ended, and how many entries it held. The next result of a long read will hold
+/// about as many, so fetching more would only verify them twice.
+#[derive(Default)]
+pub(super) struct Stride(Mutex<Option<(Did, u64, usize)>>);
+
+impl Stride {
+    fn limit(&self, room: Did, after: u64, most: NonZeroU32) -> NonZeroU32 {
+        let last = self.0.lock().take().filter(|last| (last.0, last.1) == (room, after));
+        last.map_or(most, |(.., shown)| NonZeroU32::MIN.saturating_add(shown as u32 + 1).min(most))
+    }
+}
 
 impl Server {
     pub(super) async fn read_entries(&self, ReadArgs { room, after, last, limit, rest }: ReadArgs) -> Result<Shown> {
@@ -68,7 +82,8 @@ impl Server {
 
     /// The entries after `cursor` that fit in a result, and how many more the log has. Only those shown are passed.
     async fn show(&self, place: &Place, cursor: &mut Cursor, limit: NonZeroU32) -> Result<(String, u64)> {
-        let mut notes = String::new();
+        let (did, mut notes) = (place.room.address().did, String::new());
+        let limit = self.stride.limit(did, cursor.seq(), limit);
         let entries = loop {
             match place.room.read(&mut cursor.clone(), Some(limit), None).await {
                 Ok(entries) => break entries,
@@ -82,6 +97,9 @@ impl Server {
         let (roster, end) = tokio::try_join!(place.room.roster(), place.room.end())?;
         let (text, shown) = self.prompt(place, &roster).earliest(&entries);
         entries[..shown].iter().for_each(|entry| cursor.advance(entry));
+        if shown < entries.len() {
+            *self.stride.0.lock() = Some((did, cursor.seq(), shown));
+        }
         Ok((notes + &text + cut_note(&text), end.saturating_sub(cursor.seq())))
     }
 
