@@ -142,16 +142,29 @@ impl Store {
             // holds an old tip, and its next entry is fenced off.
             let Some((key, tip)) = entries::tip(db, did).await? else { return Ok(None) };
             let Some((room, identity)) = rooms::find(db, master_key, did).await? else { return Ok(None) };
+            // Most rooms have none of these, and one query that says so is cheaper than four that find nothing.
+            let which = sql!(
+                "SELECT EXISTS (SELECT 1 FROM requests WHERE room = $1) AS requests,
+                    EXISTS (SELECT 1 FROM invites WHERE room = $1) AS invites,
+                    EXISTS (SELECT 1 FROM sanctions WHERE room = $1) AS sanctions,
+                    EXISTS (SELECT 1 FROM routes WHERE room = $1) AS routes",
+                key
+            );
+            let which = db.one(which, Ok).await?.ok_or(StoreError::Corrupt("rooms"))?;
             Ok(Some(Snapshot {
                 identity: Arc::new(identity),
                 mls: mls::status(db, &room).await?,
                 room,
                 tip,
                 members: members::members(db, key).await?,
-                requests: members::requests(db, master_key, key).await?,
-                invites: invites::live(db, key, now).await?,
-                sanctions: members::sanctions(db, key, now).await?,
-                routes: routes::all(db, master_key, key).await?,
+                requests: if which.get("requests")? {
+                    members::requests(db, master_key, key).await?
+                } else {
+                    Vec::new()
+                },
+                invites: if which.get("invites")? { invites::live(db, key, now).await? } else { Vec::new() },
+                sanctions: if which.get("sanctions")? { members::sanctions(db, key, now).await? } else { Vec::new() },
+                routes: if which.get("routes")? { routes::all(db, master_key, key).await? } else { Vec::new() },
                 accepted: receipts::recent(db, key, now).await?,
             }))
         })

@@ -8,7 +8,7 @@ use roomhub_protocol::room::outcome::List;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::sql::{Row, Sql, columns, sql};
+use super::sql::{Connection, Row, Sql, columns, sql};
 use super::{Store, StoreError};
 
 /// A tenant's name in paths and tokens: letters, digits, `-` and `_`, in any letter case.
@@ -116,21 +116,34 @@ impl Store {
 
     /// Exact, from the running totals in each room's last entry. No post pays for keeping a tenant's row up to date.
     pub(crate) async fn usage(&self, id: &TenantId) -> Result<Usage, StoreError> {
-        let last = |column| format!("(SELECT {column} FROM entries WHERE room = rooms.room ORDER BY seq DESC LIMIT 1)");
-        let (bytes, posts) = (last("bytes"), last("posts"));
-        let files = "COALESCE((SELECT SUM(size) FROM mls_files WHERE room = rooms.room), 0)";
-        let text = format!(
-            "SELECT COUNT(*) AS rooms, CAST(COALESCE(SUM(member_count), 0) AS BIGINT) AS members,
-                CAST(COALESCE(SUM({bytes} - pruned_bytes + memory_bytes + work_bytes + {files}), 0) AS BIGINT) AS stored_bytes,
-                CAST(COALESCE(SUM({posts}), 0) + COALESCE((SELECT erased_posts FROM tenants WHERE tenant = $1), 0) AS BIGINT)
-                    AS posts
-             FROM rooms WHERE tenant = $1"
-        );
+        let query = |db: &Connection| {
+            let last =
+                |columns| format!("(SELECT {columns} FROM entries WHERE room = rooms.room ORDER BY seq DESC LIMIT 1)");
+            // Only Postgres can take both from one look-up, which is nearly all of the query's time.
+            let (bytes, posts, join) = match db {
+                Connection::Postgres(_) => (
+                    "bytes".into(),
+                    "posts".into(),
+                    format!("LEFT JOIN LATERAL {} AS tip ON TRUE", last("bytes, posts")),
+                ),
+                Connection::Sqlite(_) => (last("bytes"), last("posts"), String::new()),
+            };
+            let text = format!(
+                "SELECT COUNT(*) AS rooms, CAST(COALESCE(SUM(member_count), 0) AS BIGINT) AS members,
+                    CAST(COALESCE(SUM({bytes} - pruned_bytes + memory_bytes + work_bytes), 0)
+                        + COALESCE((SELECT SUM(size) FROM mls_files JOIN rooms USING (room) WHERE tenant = $1), 0) AS BIGINT)
+                        AS stored_bytes,
+                    CAST(COALESCE(SUM({posts}), 0) + COALESCE((SELECT erased_posts FROM tenants WHERE tenant = $1), 0) AS BIGINT)
+                        AS posts
+                 FROM rooms {join} WHERE tenant = $1"
+            );
+            Sql::composed(text).bind(id)
+        };
         let usage = |row: Row| {
             let (rooms, members) = (row.get("rooms")?, row.get("members")?);
             Ok(Usage { rooms, members, stored_bytes: row.get("stored_bytes")?, posts: row.get("posts")? })
         };
-        self.read(async |db| Ok(db.one(Sql::composed(text).bind(id), usage).await?.unwrap_or_default())).await
+        self.read(async |db| Ok(db.one(query(db), usage).await?.unwrap_or_default())).await
     }
 
     /// How many rooms and memberships a tenant has, or the whole hub.
