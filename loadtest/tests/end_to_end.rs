@@ -309,3 +309,20 @@ fn growth_gets_each_shape_past_a_hub() {
     let report = report("growth --percent 10 --requests 1 --repeat 1");
     assert!(["parts_cpu_us", "options_cpu_us", "names_cpu_us"].iter().all(|figure| median(&report, 1, figure) > 0.0));
 }
+
+#[test]
+#[ignore = "needs nats-server in PATH, and Postgres's initdb and postgres"]
+fn wide_sets_every_shape_beside_a_floor() {
+    assert_measured(&report("wide --shrink 1000 --duration 60ms --repeat 1"), 29);
+}
+
+#[test]
+#[ignore = "needs nats-server in PATH, and Postgres's initdb and postgres"]
+fn members_are_served_at_any_node_and_the_bus_is_counted() {
+    let report = report(&format!("run {SMALL} --nodes 2"));
+    for placement in 0..4 {
+        assert_delivered(&report, placement, 4.0);
+    }
+    assert!(median(&report, 3, "bus_cpu_per_post_us") > 0.0);
+    assert!(["forwarded_post_us", "remote_delivery_us"].iter().all(|added| report["derived"][added].is_f64()));
+}

@@ -1,7 +1,9 @@
 //! What the kernel charges a server for loopback TCP, when the other end is on the generator's core.
 
+use std::cell::RefCell;
 use std::io::{Read as _, Write as _};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::rc::Rc;
 use std::thread;
 use std::time::Instant;
 
@@ -17,9 +19,9 @@ use crate::process::usage::thread_cpu;
 use crate::report::Figures;
 use crate::scenario::microseconds_each;
 
-/// A page of one post, and one of 32.
+/// A page of one post, and one of a hundred.
 pub(super) const SMALL_BYTES: usize = 900;
-pub(super) const LARGE_BYTES: usize = 20_000;
+pub(super) const LARGE_BYTES: usize = 60_000;
 /// As many as a large room has. Most of a write's cost is that its socket has left the processor's cache.
 const SOCKETS: usize = 1000;
 
@@ -42,13 +44,13 @@ fn pair(listener: &TcpListener) -> Result<(TcpStream, tokio::net::TcpStream)> {
 
 async fn writes(bytes: usize, cores: Option<CpuSet>) -> Result<f64> {
     let (listener, mut readers) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, JoinSet::new());
-    let mut sockets = Vec::new();
+    let (mut sockets, chunk) = (Vec::new(), Rc::new(RefCell::new(vec![0; LARGE_BYTES])));
     for _ in 0..SOCKETS {
         let (server, client) = pair(&listener)?;
         sockets.push(server);
-        readers.spawn(async move {
-            // On the stack, so that all readers share it.
-            let discard = || client.try_read(&mut [0; LARGE_BYTES + 1]);
+        let chunk = chunk.clone();
+        readers.spawn_local(async move {
+            let discard = || client.try_read(&mut chunk.borrow_mut());
             while client.readable().await.is_ok() && !matches!(discard(), Ok(0)) {}
         });
     }
