@@ -97,6 +97,8 @@ async fn measure(
     }
     run.figures.add("per_awake_room_kb", "KB a room that is awake", (memory - at_start) / woken as f64 / KB);
 
+    // Each of the store's connections prepares the query on its first use.
+    progress.each("warming up", 32, async |_| hub.admin.get(ADMIN_CALLS[0].2).await).await?;
     for (key, label, path) in ADMIN_CALLS {
         let mut latencies = Latencies::default();
         for _ in 0..3 {

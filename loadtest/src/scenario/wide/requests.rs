@@ -66,7 +66,12 @@ pub(super) fn rows(report: &Report, floors: &Floors, suite: &Suite) -> Vec<Row> 
         ("A mission's request: CPU, µs".into(), WORK, "cpu_per_request_us".into(), committed),
         ("A join: CPU, µs".into(), JOINS, "cpu_per_join_us".into(), committed),
         ("A member-only post: hub's CPU, µs".into(), &secret, "cpu_per_post_us".into(), committed),
-        ("A member-only removal: hub's CPU, µs".into(), &secret, "cpu_per_removal_us".into(), committed),
+        ("A member-only removal: hub's CPU, µs".into(), &secret, "cpu_per_removal_us".into(), {
+            (
+                "exchange, commit, reply; check and row of 64 KiB",
+                committed.1 - floors.verify + floors.check_large + floors.row_large,
+            )
+        }),
         ("Waking a room: CPU, µs".into(), &stored, "cpu_per_wake_us".into(), {
             ("check, query, reply, write", floors.verify + floors.query + floors.sign + floors.write(900))
         }),
