@@ -59,7 +59,8 @@ impl Nodes {
         let cluster = Cluster::new(launcher, launcher.new_store().await?, &bus.url, count)?;
         let mut hubs = Vec::new();
         for node in 0..count {
-            hubs.push(cluster.start_node(node, &[]).await?);
+            // They share their cores, and a node that waits for its turn must not be taken for dead.
+            hubs.push(cluster.start_node(node, &[("ROOMHUB_LEASE_SECONDS", "30")]).await?);
         }
         Ok(Self { hubs, bus, cluster, placement })
     }
