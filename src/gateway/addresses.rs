@@ -116,7 +116,8 @@ impl Addresses {
     pub(super) fn pause_after_refusal(&self, client: Client) -> Option<Duration> {
         let (mut pace, now) =
             (self.is_limited.then(|| self.refusals.entry(client.address).or_default())?, clock::now_ms());
-        let pause = pace.spend(REFUSAL_RATE, now).err();
+        // The bound matters when the clock is set back.
+        let pause = pace.spend(REFUSAL_RATE, now).err().map(|pause| pause.min(Duration::from_secs(1)));
         *pace = pace.spend(REFUSAL_DEBT, now).unwrap_or(*pace);
         pause
     }

@@ -1,6 +1,7 @@
 //! A room's memory of the messages that it accepted in the last ten minutes.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -8,16 +9,21 @@ use roomhub_protocol::message::REPLAY_WINDOW_SECONDS;
 use roomhub_protocol::{Reason, Refusal};
 
 use crate::store::{Accepted, Outcome, Receipt};
+use crate::tenants::Account;
 
 const MAX_OUTCOME_BYTES: usize = 64 << 20;
 /// A room that remembers less than this part of the hub's limit is never refused, so busy rooms cannot stop quiet ones.
 const ASSURED_PART: usize = 4000;
 
+/// A tenant that holds less than this part of the limit may take the hub past it by half, so that one cannot stop all.
+const MODEST_PART: usize = 4;
+
 /// How many messages all rooms remember.
 static REMEMBERED: AtomicUsize = AtomicUsize::new(0);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Replay {
+    account: Arc<Account>,
     /// Oldest first.
     accepted: VecDeque<Accepted>,
     /// From a `messageId`'s hash to its place in `accepted`, counting those that have been forgotten.
@@ -27,6 +33,10 @@ pub(super) struct Replay {
 }
 
 impl Replay {
+    pub(super) fn new(account: Arc<Account>) -> Self {
+        Self { account, accepted: VecDeque::new(), places: HashMap::new(), forgotten: 0, outcome_bytes: 0 }
+    }
+
     /// Refuses a `messageId` that is taken. A repeat of the same message learns what came of it.
     pub(super) fn check(&mut self, receipt: Receipt, now: u64) -> Result<(), Refusal> {
         self.forget_old(now);
@@ -41,7 +51,9 @@ impl Replay {
 
     /// Refuses one more message if the hub remembers `most` already. Forgetting one early would let it be replayed.
     pub(super) fn check_room(&self, most: usize, now: u64) -> Result<(), Refusal> {
-        let is_full = self.accepted.len() > most / ASSURED_PART && REMEMBERED.load(Ordering::Relaxed) >= most;
+        let is_modest = self.account.remembered.load(Ordering::Relaxed) < most / MODEST_PART;
+        let ceiling = if is_modest { most.saturating_add(most / 2) } else { most };
+        let is_full = self.accepted.len() > most / ASSURED_PART && REMEMBERED.load(Ordering::Relaxed) >= ceiling;
         let Some(oldest) = self.accepted.front().filter(|_| is_full) else { return Ok(()) };
         let wait = (oldest.at + REPLAY_WINDOW_SECONDS * 1000).saturating_sub(now).clamp(1000, 10_000);
         let detail = "the hub remembers all the recent messages that it can; wait, or ask its operator to raise \
@@ -51,6 +63,7 @@ impl Replay {
 
     pub(super) fn remember(&mut self, accepted: Accepted) {
         REMEMBERED.fetch_add(1, Ordering::Relaxed);
+        self.account.remembered.fetch_add(1, Ordering::Relaxed);
         self.places.insert(accepted.receipt.id, self.forgotten + self.accepted.len());
         self.outcome_bytes += outcome_bytes(&accepted);
         self.accepted.push_back(accepted);
@@ -63,12 +76,17 @@ impl Replay {
             }
             self.forgotten += 1;
             self.outcome_bytes -= outcome_bytes(&old);
-            REMEMBERED.fetch_sub(1, Ordering::Relaxed);
+            self.uncount(1);
         }
         if self.accepted.capacity() > 4 * self.accepted.len().max(256) {
             self.accepted.shrink_to_fit();
             self.places.shrink_to_fit();
         }
+    }
+
+    fn uncount(&self, messages: usize) {
+        REMEMBERED.fetch_sub(messages, Ordering::Relaxed);
+        self.account.remembered.fetch_sub(messages, Ordering::Relaxed);
     }
 
     /// Whether it holds so much that it should take no more large outcomes.
@@ -84,7 +102,7 @@ impl Replay {
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        REMEMBERED.fetch_sub(self.accepted.len(), Ordering::Relaxed);
+        self.uncount(self.accepted.len());
     }
 }
 

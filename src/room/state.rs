@@ -60,7 +60,7 @@ impl State {
     pub(crate) fn new(snapshot: Snapshot, hub_limits: Limits, account: Arc<Account>) -> Self {
         let Snapshot { identity, room, tip, members, requests, invites, sanctions, routes, mls, mut accepted } =
             snapshot;
-        let mut replay = Replay::default();
+        let mut replay = Replay::new(account.clone());
         accepted.sort_by_key(|accepted| accepted.at);
         accepted.into_iter().for_each(|accepted| replay.remember(accepted));
         let mut state = Self {

@@ -1,7 +1,7 @@
 //! What one tenant holds, against what it may.
 
 use std::ops::{Add, Sub};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 use roomhub_protocol::{Reason, Refusal};
@@ -24,6 +24,8 @@ pub(crate) struct Account {
     /// Held while the store is asked.
     pub(super) loading: tokio::sync::Mutex<()>,
     pub(super) is_loaded: AtomicBool,
+    /// How many messages its rooms on this node remember.
+    pub remembered: AtomicUsize,
 }
 
 #[derive(Debug, Default)]

@@ -39,6 +39,17 @@ async fn a_hub_that_remembers_all_that_it_may_refuses_busy_rooms_and_forgets_not
 }
 
 #[tokio::test]
+async fn a_tenant_that_fills_that_memory_stops_neither_another_tenant_nor_a_removal() {
+    let hub = lone_hub(&["--max-recent-messages", "20"]).await;
+    hub.admin.post("/v1/tenants", json!({"id": "other"})).await.json(201);
+    let (busy, other) = (hub.room(json!({})).await, hub.room(json!({"tenant": "other"})).await);
+    let flooder = busy.add("member").await;
+    assert_eq!(until_refused(async || flooder.post(&busy, "more").await).await.0, 20);
+    busy.owner.op(&busy, "kick", json!({"did": flooder.did})).await.unwrap();
+    assert_eq!(until_refused(async || other.owner.post(&other, "mine").await).await.0, 5);
+}
+
+#[tokio::test]
 async fn an_address_is_told_of_only_a_thousand_refusals_a_second() {
     let hub = lone_hub(&[]).await;
     let room = hub.room(json!({})).await;

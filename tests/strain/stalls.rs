@@ -94,6 +94,20 @@ async fn a_message_that_crawls_is_cut_off() {
 }
 
 #[tokio::test]
+async fn a_pong_that_comes_in_two_parts_leaves_nothing_unfinished() {
+    let hub = lone_hub(&["--ping-seconds", "1", "--stall-seconds", "4"]).await;
+    let room = hub.room(json!({})).await;
+    let mut session = Session::following(&hub, &room.owner, &room, json!({})).await;
+    for part in [&[0x8a, 0x80][..], &[0; 4]] {
+        stream(&mut session).write_all(part).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    until_after(now() + 5).await;
+    let seq = room.owner.post(&room, "still subscribed").await.seq();
+    session.log_until(&room, seq).await;
+}
+
+#[tokio::test]
 async fn an_address_holds_only_so_much_of_unfinished_messages() {
     const MEGABYTE: usize = 1_000_000;
     let hub = lone_hub(&[]).await;

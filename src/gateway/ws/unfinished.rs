@@ -21,7 +21,10 @@ pub(super) struct Unfinished {
 impl Unfinished {
     /// Accounts for the `bytes` that the connection has received and not dealt with.
     pub(super) fn hold(&mut self, session: &Session, bytes: usize, waits_for_client: bool) -> Result<(), Ending> {
-        if bytes > 0 && waits_for_client {
+        if bytes == 0 {
+            // What had begun may have been a pong.
+            self.finish();
+        } else if waits_for_client {
             self.since.get_or_insert_with(Instant::now);
         }
         self.share = None;

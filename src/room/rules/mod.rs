@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub(crate) use invites::code as invite_code;
 pub(crate) use lifecycle::{NewRoom, create};
 use roomhub_protocol::room::entry::{By, Event};
-use roomhub_protocol::room::op::Op;
+use roomhub_protocol::room::op::{Op, OpKind};
 use roomhub_protocol::room::outcome::{Logged, Posted};
 use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::Role;
@@ -110,7 +110,10 @@ impl State {
         self.replay.check(receipt, now)?;
         let ask = Ask { state: self, asker: rights::identify(self, did, &action)?, context_id, now };
         rights::check(&ask, &action)?;
-        self.replay.check_room(self.hub_limits.max_recent_messages, now)?;
+        // Whoever fills the memory must stay removable.
+        if !matches!(action.kind(), Some(OpKind::Kick | OpKind::Mute | OpKind::Leave | OpKind::Close)) {
+            self.replay.check_room(self.hub_limits.max_recent_messages, now)?;
+        }
 
         let (answer, outcome) = if let Action::Post(post) = action {
             let posts::Plan { draft, effects, loop_count, charges } = posts::plan(&ask, did, post)?;
