@@ -15,7 +15,7 @@ use futures_util::FutureExt as _;
 use roomhub_protocol::{Reason, Refusal};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::AsyncWriteExt as _;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -44,10 +44,6 @@ impl Gateway {
             sender
         };
         let threads: Vec<_> = arbiters.iter().map(start).collect();
-        #[cfg(target_os = "linux")]
-        if let Err(error) = self.bound_stalls(&listener) {
-            tracing::warn!(%error, "clients that stall or vanish will be noticed late");
-        }
         let (farewells, mut is_failing) = (Arc::new(Semaphore::new(FAREWELLS_AT_ONCE)), false);
         for thread in threads.iter().cycle() {
             let accepted = listener.accept().await;
@@ -67,15 +63,6 @@ impl Gateway {
                 (_, Err(_)) => {}
             }
         }
-    }
-
-    /// Has the kernel end a connection whose peer takes nothing for too long, and keep little for it until then: it
-    /// would keep megabytes for each, for ever. Accepted sockets inherit both.
-    #[cfg(target_os = "linux")]
-    fn bound_stalls(&self, listener: &TcpListener) -> std::io::Result<()> {
-        let socket = socket2::SockRef::from(listener);
-        socket.set_tcp_user_timeout(Some(self.stall_patience))?;
-        socket.set_tcp_notsent_lowat(128 << 10)
     }
 
     /// Members never get the last descriptors, without which the store and the health checks would fail too.
@@ -107,6 +94,20 @@ impl Gateway {
             }
         }
     }
+}
+
+/// Has the kernel end a connection whose peer takes nothing for `patience`, and keep little for it until then: it would
+/// keep megabytes for each, for ever. A connection inherits both as it is made, so this must come before listening.
+pub(crate) fn bound_stalls(socket: &TcpSocket, patience: Duration) {
+    #[cfg(target_os = "linux")]
+    {
+        let socket = socket2::SockRef::from(socket);
+        if let Err(error) = socket.set_tcp_user_timeout(Some(patience)).and(socket.set_tcp_notsent_lowat(128 << 10)) {
+            tracing::warn!(%error, "clients that stall or vanish will be noticed late");
+        }
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (socket, patience);
 }
 
 /// Answers whatever the client is about to ask with `refusal`.

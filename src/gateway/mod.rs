@@ -29,6 +29,7 @@ use tokio_util::task::TaskTracker;
 use self::addresses::Addresses;
 use self::keys::Keys;
 use self::lanes::Lanes;
+pub(crate) use self::listener::bound_stalls;
 use crate::config::Config;
 use crate::supervisor::Supervisor;
 

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use self::data_dir::DataDir;
 use crate::config::{Config, DEFAULT_DATA_DIR, ServeArgs};
 use crate::delivery::push::Push;
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, bound_stalls};
 use crate::room::Services;
 use crate::store::Store;
 use crate::supervisor::Supervisor;
@@ -49,8 +49,10 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = DataDir::open(&config)?;
     crate::maintenance::settle_key(&config, &data).await?;
-    let (members, operators) = (listen(config.listen, "--listen")?, listen(config.admin_listen, "--admin-listen")?);
-    let monitors = config.metrics_listen.map(|address| listen(address, "--metrics-listen")).transpose()?;
+    let stall_patience = Duration::from_secs(config.stall_seconds.into());
+    let members = listen(config.listen, "--listen", |socket| bound_stalls(socket, stall_patience))?;
+    let operators = listen(config.admin_listen, "--admin-listen", |_| ())?;
+    let monitors = config.metrics_listen.map(|address| listen(address, "--metrics-listen", |_| ())).transpose()?;
     let (store, committer) = Store::open(data.location(), config.database_pool, data.master_key()?).await?;
     let origin = config.public_url.clone().unwrap_or(local_url(&members)?);
     let admin_url = local_url(&operators)?;
@@ -127,10 +129,11 @@ async fn finish(what: &str, step: impl Future<Output = ()>) -> bool {
         .is_ok()
 }
 
-fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+fn listen(address: SocketAddr, flag: &str, prepare: impl FnOnce(&TcpSocket)) -> anyhow::Result<TcpListener> {
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         socket.set_reuseaddr(true)?;
+        prepare(&socket);
         socket.bind(address)?;
         // Deep, because every member reconnects at once after a restart.
         socket.listen(8192)

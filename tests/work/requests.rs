@@ -212,7 +212,8 @@ async fn what_readers_could_not_parse_never_enters_the_log() {
     for detail in [nested(126), reserved.clone()] {
         crew.ask(&crew.lead, "p1", "NEED_INFO", "x", json!({"detail": detail})).await.refused("invalid_params");
     }
-    crew.propose("lunch", json!({"brief": reserved})).await.refused("invalid_params");
+    let turn = crew.turn(&crew.lead, "lunch", None, json!({"type": "propose", "brief": reserved}));
+    assert!(post(&crew.room.url, turn.request().to_string()).await.problem(400).contains("reserved"));
     let package = crew.hand(&crew.coder, "NEED_INFO", "x", json!({"detail": nested(62)})).await;
     crew.complete(&crew.coder, &package, nested(62)).await.unwrap();
     hub.restart().await;
