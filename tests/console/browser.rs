@@ -121,7 +121,8 @@ async fn the_overview_follows_the_hub_and_failures_are_shown() {
 async fn hostile_names_stay_text_on_every_page_at_every_width() {
     let hub = Hub::start().await;
     hub.admin.post("/v1/tenants", json!({"id": "acme", "name": HOSTILE})).await.json(201);
-    let token = hub.admin.post("/v1/tokens", json!({"name": HOSTILE, "scopes": ["read", "write", "messages"]})).await;
+    let token =
+        hub.admin.post("/v1/tokens", json!({"name": HOSTILE, "scopes": ["read", "write", "admit", "messages"]})).await;
     let room = hub.room(json!({"name": HOSTILE, "topic": "W".repeat(1024), "policy": {"join": "request"}})).await;
     named(&room, &room.owner, HOSTILE).await;
     ask_to_join(&room, HOSTILE).await;
