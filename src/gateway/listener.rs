@@ -19,6 +19,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::pipelining::HttpStream;
 use super::{Gateway, chunked, routes, ws};
 use crate::http::Problem;
 use crate::telemetry;
@@ -83,14 +84,17 @@ impl Gateway {
             .client_request_timeout(REQUEST_PATIENCE)
             .client_disconnect_timeout(Duration::from_secs(2))
             .keep_alive(KEEP_ALIVE)
-            .on_connect_ext(|_, connection| chunked::prepare(connection))
+            .on_connect_ext(|stream: &HttpStream, connection| {
+                stream.prepare(connection);
+                chunked::prepare(connection);
+            })
             .upgrade(fn_service(move |(request, framed)| ws::upgrade(self.clone(), request, framed)))
-            .h1(app)
-            .tcp();
+            .h1(app);
         let service = factory.new_service(()).await.expect("the app has no fallible set-up");
         while let Some((stream, place)) = connections.recv().await {
             if let Ok(stream) = stream.set_nodelay(true).and_then(|()| TcpStream::from_std(stream)) {
-                crate::telemetry::spawn(service.call(stream).map(move |_| drop(place)));
+                let peer = stream.peer_addr().ok();
+                telemetry::spawn(service.call((HttpStream::new(stream), peer)).map(move |_| drop(place)));
             }
         }
     }

@@ -15,6 +15,7 @@ mod lanes;
 mod listener;
 mod messages;
 mod pages;
+mod pipelining;
 mod routes;
 mod ws;
 

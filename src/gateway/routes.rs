@@ -42,6 +42,7 @@ pub(super) fn app(
         .wrap(NormalizePath::trim())
         .wrap_fn(move |mut request, service| {
             chunked::hold_body(&mut request);
+            super::pipelining::note_handled(&request);
             let (gateway, token) = (shared.clone(), shared.busy.token());
             let response = service.call(request);
             async move {

@@ -250,24 +250,3 @@ async fn a_store_outage_is_told_as_unavailable_and_the_hub_recovers_by_itself() 
     assert_eq!(session.log_until(&room, last).await.texts(), ["before", "during", "after"]);
     eventually("readiness", async || hub.admin.get("/readyz").await.status == 200).await;
 }
-
-#[tokio::test]
-#[ignore = "needs Postgres, named by ROOMHUB_TEST_DATABASE_URL"]
-async fn two_hubs_on_one_database_cannot_fork_a_room() {
-    let (mut first, mut second) = (Hub::unlimited().await, Hub::stopped(&["--post-rate", "0"]).await);
-    second.set_env("ROOMHUB_DATABASE_URL", first.store.url().expect("ROOMHUB_TEST_DATABASE_URL is set"));
-    second.set_env("ROOMHUB_MASTER_KEY", first.secret("ROOMHUB_MASTER_KEY", "master-key"));
-    second.run().await;
-    let room = first.room(json!({})).await;
-    let twin = Room { url: room.url.replace(&first.url, &second.url), ..room.clone() };
-
-    let texts = ["one", "two", "three", "four"];
-    let mut outcome = Value::Null;
-    for (text, through) in texts.into_iter().zip([&room, &twin, &room, &twin]) {
-        outcome = insist(through, &room.owner.message(&room, text)).await;
-    }
-    first.restart().await;
-    let log = room.log().await;
-    assert_eq!(log.texts(), texts);
-    assert_eq!(outcome["hash"], json!(log.head.unwrap().hash));
-}

@@ -21,11 +21,11 @@ use actix_http::header::{HeaderValue, SEC_WEBSOCKET_VERSION};
 use actix_http::{ConnectionType, Request, Response, h1, ws};
 use actix_web::{HttpResponse, ResponseError as _};
 use futures_util::SinkExt as _;
-use tokio::net::TcpStream;
 
 use self::connection::Connection;
 use self::socket::Socket;
 use super::addresses::Holding;
+use super::pipelining::HttpStream;
 use super::{Gateway, routes};
 use crate::http::Problem;
 use crate::store::unavailable;
@@ -34,7 +34,7 @@ use crate::store::unavailable;
 pub(super) async fn upgrade(
     gateway: Arc<Gateway>,
     request: Request,
-    mut framed: Framed<TcpStream, h1::Codec>,
+    mut framed: Framed<HttpStream, h1::Codec>,
 ) -> Result<(), Infallible> {
     let client = gateway.addresses.client(request.head());
     let accepted = (|| -> Result<_, Problem> {
@@ -63,7 +63,8 @@ pub(super) async fn upgrade(
     };
     if framed.send(h1::Message::Item((response, BodySize::None))).await.is_ok() {
         let parts = framed.into_parts();
-        let connection = Connection::new(gateway.clone(), Socket::new(parts.io, &parts.read_buf), client, pending);
+        let connection =
+            Connection::new(gateway.clone(), Socket::new(parts.io.into_inner(), &parts.read_buf), client, pending);
         crate::telemetry::spawn(gateway.busy.track_future(gateway.sockets.track_future(connection.run())));
     }
     Ok(())
