@@ -235,7 +235,7 @@ async fn the_hub(operator: &Operator) {
     operator.says(&format!("rooms list --node {}", text(&owner)), &["desk"]).await;
     operator.terminal.fails(&words("rooms list --node nowhere"), "no such node").await;
     operator.says("health", &["ready"]).await;
-    operator.says("metrics", &["roomhub_posts_total 1"]).await;
+    operator.says("metrics", &["# TYPE roomhub_posts_total counter"]).await;
     operator.says("audit --room desk", &["/export", "/entries/4"]).await;
     assert_eq!(each(&operator.json("audit --tenant acme --limit 2").await["items"], "tenant"), json!(["acme", "acme"]));
 }

@@ -145,7 +145,7 @@ async fn an_owner_may_tighten_a_rooms_limits_and_only_the_operator_loosen_them()
 
 #[tokio::test]
 async fn an_address_is_limited_only_for_what_proves_no_membership() {
-    let hub = Hub::with(&["--address-rate", "1"]).await;
+    let hub = Hub::sticky(&["--address-rate", "1"]).await;
     let room = hub.room(json!({})).await;
     for _ in 0..40 {
         room.owner.post(&room, "a member's").await.unwrap();
@@ -161,10 +161,10 @@ async fn an_address_is_limited_only_for_what_proves_no_membership() {
 #[tokio::test]
 async fn a_forwarded_address_counts_only_from_a_trusted_proxy() {
     let each_its_own = |attempt| format!("192.0.2.{attempt}");
-    let direct = Hub::with(&["--address-rate", "1"]).await;
+    let direct = Hub::sticky(&["--address-rate", "1"]).await;
     assert!(is_limited(&direct.room(json!({})).await, each_its_own).await);
 
-    let proxied = Hub::with(&["--address-rate", "1", "--trusted-proxy", "127.0.0.1/32"]).await;
+    let proxied = Hub::sticky(&["--address-rate", "1", "--trusted-proxy", "127.0.0.1/32"]).await;
     let room = proxied.room(json!({})).await;
     assert!(!is_limited(&room, each_its_own).await);
     // What stands before the proxy's own addition is the client's invention.

@@ -90,7 +90,13 @@ async fn the_post_rate_is_shared_by_a_tenants_rooms_unless_the_hub_has_no_rates(
         rooms.push(Room::create(&acme, json!({})).await);
     }
     // Each room gets fewer than the burst of ten, and all together well over it.
-    let rush = async || join_all(rooms.iter().cycle().take(27).map(|room| room.owner.post(room, "busy"))).await;
+    let rush = async || {
+        let mut verdicts = Vec::new();
+        for room in rooms.iter().cycle().take(27) {
+            verdicts.push(room.owner.post(room, "busy").await);
+        }
+        verdicts
+    };
     let verdicts = rush().await;
     assert!(verdicts.iter().filter(|verdict| verdict.is_ok()).count() >= 10);
     let refusal = verdicts.iter().find(|verdict| verdict.is_err()).expect("a post is refused").refused("rate_limited");

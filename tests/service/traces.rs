@@ -69,7 +69,10 @@ fn string(text: impl ToString) -> Attribute {
 }
 
 async fn exporting_to(url: &str, variables: &[(&str, &str)]) -> Hub {
-    let mut hub = Hub::stopped(&ALLOW_LOOPBACK).await;
+    run_exporting(Hub::stopped(&ALLOW_LOOPBACK).await, url, variables).await
+}
+
+async fn run_exporting(mut hub: Hub, url: &str, variables: &[(&str, &str)]) -> Hub {
     let usual = [
         ("OTEL_EXPORTER_OTLP_ENDPOINT", url),
         ("OTEL_EXPORTER_OTLP_HEADERS", "x-api-key=sesame"),
@@ -161,7 +164,7 @@ async fn a_collector_that_never_answers_holds_nothing_up() {
 #[tokio::test]
 async fn a_collector_that_is_down_is_logged_once_and_used_when_it_comes_up() {
     let port = HeldPort::any();
-    let hub = exporting_to(&format!("http://{}", port.address()), &[]).await;
+    let hub = run_exporting(Hub::stopped_alone(&[]).await, &format!("http://{}", port.address()), &[]).await;
     let until_logged = async |hub: &Hub, line| {
         eventually(line, async || hub.admin.get("/v1/me").await.status == 200 && hub.log().contains(line)).await;
     };

@@ -302,7 +302,7 @@ impl Hub {
         String::from_utf8_lossy(&fs::read(self.dir().join("stderr")).unwrap_or_default()).into()
     }
 
-    /// The sum of the metric's series on every node.
+    /// The sum of the metric's series on every node, or of the one series that `name` spells with its labels.
     pub(crate) async fn metric(&self, name: &str) -> f64 {
         self.metrics(name).await.iter().sum()
     }
@@ -317,7 +317,8 @@ impl Hub {
         let mut sums = Vec::new();
         for url in urls {
             let all = get(&format!("{url}/metrics")).await.body;
-            let series = all.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+            let series =
+                all.lines().filter(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' '])));
             sums.push(series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum());
         }
         sums

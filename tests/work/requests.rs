@@ -31,8 +31,7 @@ async fn a_key_is_looked_up_in_state_then_receipts_then_artifacts_then_memory() 
         json!({"status": "pending", "package": "p4"}),
     );
     assert_eq!(crew.tree().await["packages"].as_array().unwrap().len(), 4);
-    let metrics = hub.admin.get("/metrics").await.body;
-    assert!(metrics.contains("roomhub_mission_requests_total{outcome=\"artifact\"} 2"), "{metrics}");
+    assert_eq!(hub.metric(r#"roomhub_mission_requests_total{outcome="artifact"}"#).await, 2.0);
 }
 
 #[tokio::test]
