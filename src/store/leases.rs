@@ -60,6 +60,14 @@ pub(crate) struct Ownership {
     pub claim: Claim,
 }
 
+/// What came of a claim.
+pub(crate) enum Claimed {
+    Owned(Ownership),
+    /// Nobody owns the room yet, as when the candidate's lease has just ended.
+    Vacant,
+    NoSuchRoom,
+}
+
 /// The lease that each write must show. Without one, as in maintenance and on SQLite, writes are not checked.
 #[derive(Clone, Default)]
 pub(super) struct Fence(Arc<Mutex<Option<NodeId>>>);
@@ -134,22 +142,25 @@ impl Store {
         self.read(async |db| db.execute(sql!("SELECT end_lease($1, TRUE)", node)).await).await
     }
 
-    /// Who owns the room `did`, if there is such a room. If nobody did, `candidate` now does.
-    pub(crate) async fn claim(&self, did: Did, candidate: NodeId) -> Result<Option<Ownership>, StoreError> {
+    /// Who owns the room `did`. If nobody did, `candidate` now does, provided that it still has its lease.
+    pub(crate) async fn claim(&self, did: Did, candidate: NodeId) -> Result<Claimed, StoreError> {
         let owner = |row: Row| Ok((row.get("node")?, row.get("claim")?));
         self.read(async |db| {
             // Another round is needed only when another node's claim, or an erasure, comes between two statements.
             for _ in 0..3 {
-                let find = sql!("SELECT rooms.*, node, claim FROM rooms LEFT JOIN owners USING (room) WHERE did = $1", did);
+                let find =
+                    sql!("SELECT rooms.*, node, claim FROM rooms LEFT JOIN owners USING (room) WHERE did = $1", did);
                 let read = |row: Row| {
                     let known = row.get::<Option<NodeId>>("node")?.zip(row.get("claim")?);
                     Ok((rooms::with_identity(&row, &self.0.master_key)?, known))
                 };
-                let Some(((room, identity), mut known)) = db.one(find, read).await? else { return Ok(None) };
+                let Some(((room, identity), mut known)) = db.one(find, read).await? else {
+                    return Ok(Claimed::NoSuchRoom);
+                };
                 if known.is_none() {
                     let claim = sql!(
-                        "INSERT INTO owners (room, node, claim) SELECT room, $2, $3 FROM rooms WHERE room = $1 FOR KEY SHARE
-                         ON CONFLICT DO NOTHING RETURNING node, claim",
+                        "INSERT INTO owners (room, node, claim) SELECT room, node, $3 FROM rooms, nodes
+                         WHERE room = $1 AND node = $2 FOR KEY SHARE ON CONFLICT DO NOTHING RETURNING node, claim",
                         room.key,
                         candidate,
                         Claim::new(crate::clock::now_ms()),
@@ -157,10 +168,11 @@ impl Store {
                     known = db.one(claim, owner).await?;
                 }
                 if let Some((node, claim)) = known {
-                    return Ok(Some(Ownership { key: room.key, tenant: room.tenant, identity: Arc::new(identity), node, claim }));
+                    let (key, tenant, identity) = (room.key, room.tenant, Arc::new(identity));
+                    return Ok(Claimed::Owned(Ownership { key, tenant, identity, node, claim }));
                 }
             }
-            Err(StoreError::NotCommitted)
+            Ok(Claimed::Vacant)
         })
         .await
     }

@@ -40,7 +40,7 @@ pub(crate) use audit::AuditEntry;
 pub(crate) use entries::{EntryRow, LoopCount, Stretch, Tip};
 pub(crate) use idempotency::{Attempt, AttemptKey};
 pub(crate) use invites::Invite;
-pub(crate) use leases::{Claim, Node, NodeId, NodeState, Ownership};
+pub(crate) use leases::{Claim, Claimed, Node, NodeId, NodeState, Ownership};
 pub(crate) use members::{Member, Request, Roster, Sanction};
 pub(crate) use missions::MissionWrite;
 pub(crate) use mls::{FileName, MlsFile};

@@ -1,8 +1,8 @@
 //! In a cluster, where each room that this node is dealing with lives, and the way of a command to it.
 //!
-//! The store says who owns a room; this remembers it. A command names the claim that it was sent under, and a claim
-//! never comes back. So once an owner turns one command away it turns away all that follow, and they can be sent on in
-//! their order.
+//! The store says who owns a room; this remembers it. A command names the claim that it was sent under, and an owner
+//! turns it away only once that claim is over for it, which is for good. So it turns away all that follow too, and they
+//! can be sent on in their order.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use super::remote::{Route, ToOwner};
 use super::{ROOM_BYTES, Request, Supervisor, overloaded};
 use crate::cluster::Topic;
 use crate::room::Command;
-use crate::store::{Claim, NodeId, Ownership, RoomKey, no_such_room, unavailable};
+use crate::store::{Claim, Claimed, NodeId, Ownership, RoomKey, no_such_room, unavailable};
 use crate::telemetry::METRICS;
 
 /// How long commands wait for a room's owner to be reachable or replaced. It outlasts the usual lease.
@@ -120,7 +120,7 @@ impl Supervisor {
             let Some(deadline) = self.wanted_until(room).filter(|deadline| *deadline > Instant::now()) else {
                 break unavailable();
             };
-            // An owner that has turned a command away gets a moment to give the room up, and is then tried again.
+            // The store may show the claim for a moment longer. If it still does then, the owner turns these away again.
             let pause = turned_away.take().map_or(deadline, |_| Instant::now() + TRY_AGAIN_AFTER);
             if self.draining.run_until_cancelled(timeout_at(pause, doubts.changed())).await.is_none() {
                 break unavailable();
@@ -133,7 +133,11 @@ impl Supervisor {
     async fn locate(&self, room: Did) -> Result<Option<Ownership>, Refusal> {
         let cluster = &self.services.cluster;
         let Some(candidate) = cluster.candidate_for(room).filter(|_| cluster.holds_lease()) else { return Ok(None) };
-        self.services.store.claim(room, candidate).await?.ok_or_else(no_such_room).map(Some)
+        match self.services.store.claim(room, candidate).await? {
+            Claimed::Owned(ownership) => Ok(Some(ownership)),
+            Claimed::Vacant => Ok(None),
+            Claimed::NoSuchRoom => Err(no_such_room()),
+        }
     }
 
     /// Sends on what was waiting, unless the owner cannot be reached. That is checked under the place's lock, so a loss

@@ -63,6 +63,7 @@ pub(super) struct Route {
 }
 
 /// The node that a command came from.
+#[derive(Clone)]
 pub(super) struct Caller {
     peer: Arc<Peer>,
     number: u64,
@@ -139,6 +140,10 @@ impl Drop for Route {
 }
 
 impl Caller {
+    fn answer(&self, room: Did, verdict: Result<Answer, Refusal>) {
+        self.peer.send(Topic::FromOwner, &(room, FromOwner::<()>::Answer { number: self.number, verdict }));
+    }
+
     pub(super) fn turn_away(&self, room: Did) {
         let turned_away = FromOwner::<()>::TurnedAway { number: self.number, claim: self.claim };
         self.peer.send(Topic::FromOwner, &(room, turned_away));
@@ -185,23 +190,21 @@ impl Supervisor {
         // Read apart from its message, so that one which this version does not know fails alone.
         let Ok(command) = serde_json::from_str::<Command>(command.get()) else {
             tracing::warn!(%room, "a command from another node cannot be read; do they run the same version?");
-            return peer
-                .send(Topic::FromOwner, &(room, FromOwner::<()>::Answer { number, verdict: Err(unavailable()) }));
+            return caller.answer(room, Err(unavailable()));
         };
         if let (Command::Follow, Some(feed)) = (&command, self.current_feed(room, claim)) {
             feed.add_follower(Box::new(Following { peer: peer.clone(), room, route }));
-            let verdict = Ok(Answer::Outcome(json::raw(&())));
-            return peer.send(Topic::FromOwner, &(room, FromOwner::<()>::Answer { number, verdict }));
+            return caller.answer(room, Ok(Answer::Outcome(json::raw(&()))));
         }
         let following = needs_news(&command).then(|| Following { peer: peer.clone(), room, route });
         let trace = traceparent.as_deref().map(Trace::continuing).unwrap_or_default();
-        let (answer, supervisor, peer) = (self.submit(room, command, trace, Some(caller)), self.clone(), peer.clone());
+        let (answer, supervisor) = (self.submit(room, command, trace, Some(caller.clone())), self.clone());
         crate::telemetry::spawn(async move {
             let verdict = async { answer?.await }.await;
             if let Some((following, feed)) = following.filter(|_| verdict.is_ok()).zip(supervisor.feeds.get(room)) {
                 feed.add_follower(Box::new(following));
             }
-            peer.send(Topic::FromOwner, &(room, FromOwner::<()>::Answer { number, verdict }));
+            caller.answer(room, verdict);
         });
     }
 

@@ -83,7 +83,7 @@ async fn every_operation_and_parameter_in_the_openapi_document_has_a_verb() {
     rooms(&operator).await;
     moderation(&operator, &hub).await;
     messages(&operator, &hub).await;
-    the_hub(&operator).await;
+    the_hub(&operator, &hub).await;
     work(&operator, &hub).await;
 
     let document = operator.json("openapi").await;
@@ -227,7 +227,7 @@ async fn work(operator: &Operator, hub: &Hub) {
     operator.says(&format!("mission cancel yard {mission} --note enough"), &["p1: cancelled"]).await;
 }
 
-async fn the_hub(operator: &Operator) {
+async fn the_hub(operator: &Operator, hub: &Hub) {
     operator.says("overview", &["Rooms: 3", "Posts: 1"]).await;
     operator.says("nodes", &["STATE REACHABLE ANSWERED", "serving yes yes"]).await;
     let owner = operator.json("rooms show desk").await["node"].take();
@@ -235,7 +235,9 @@ async fn the_hub(operator: &Operator) {
     operator.says(&format!("rooms list --node {}", text(&owner)), &["desk"]).await;
     operator.terminal.fails(&words("rooms list --node nowhere"), "no such node").await;
     operator.says("health", &["ready"]).await;
-    operator.says("metrics", &["# TYPE roomhub_posts_total counter"]).await;
+    // Only the node that took the post has counted it.
+    let posts = if hub.is_spread() { "# TYPE roomhub_posts_total counter" } else { "roomhub_posts_total 1" };
+    operator.says("metrics", &[posts]).await;
     operator.says("audit --room desk", &["/export", "/entries/4"]).await;
     assert_eq!(each(&operator.json("audit --tenant acme --limit 2").await["items"], "tenant"), json!(["acme", "acme"]));
 }

@@ -1,5 +1,6 @@
 //! A room's owner stops, dies, freezes or is cut off.
 
+use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -41,6 +42,24 @@ async fn a_node_that_stops_hands_over_without_a_refusal_or_a_post_out_of_order()
 
 #[tokio::test]
 #[ignore = "needs Postgres and nats-server"]
+async fn a_room_that_wakes_just_as_a_lease_ends_goes_to_another_node_without_a_refusal() {
+    let nats = Nats::start("").await;
+    let nodes: [_; 2] = running(&nats, &[]).await;
+    let mut rooms = Vec::new();
+    for _ in 0..16 {
+        rooms.push(at(&nodes[1], &nodes[1].room(json!({})).await));
+    }
+
+    // Until its next beat, the other node takes this one for the place of half of the rooms.
+    nodes[0].signal(Signal::STOP);
+    nodes[1].store.execute("DELETE FROM nodes WHERE name = '0'").await;
+    for verdict in join_all(rooms.iter().map(|room| room.owner.post(room, "awake"))).await {
+        verdict.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres and nats-server"]
 async fn a_dead_nodes_rooms_go_on_with_their_readers_repeats_and_pushes() {
     let nats = Nats::start("").await;
     let mut nodes: [_; 3] = stopped(&nats, &[]).await;
@@ -49,13 +68,13 @@ async fn a_dead_nodes_rooms_go_on_with_their_readers_repeats_and_pushes() {
     let (read, pushed) = (at(&nodes[1], &room_on(&nodes, 0).await), at(&nodes[1], &room_on(&nodes, 0).await));
     let (mut reader, mut agent) = (reader(&nodes[2], &read.owner, &read).await, Agent::proven(&pushed).await);
     let before = read.owner.message(&read, "before");
-    let seq = insist(&read, &before).await;
+    let seq = read.insist(&before).await;
     agent.endpoint.go_down().await;
     say(&pushed, "owed").await;
 
     nodes[0].kill().await;
     agent.endpoint.come_up();
-    assert_eq!(insist(&read, &before).await, seq);
+    assert_eq!(read.insist(&before).await, seq);
     let last = say(&read, "after").await;
     assert_eq!(reader.log_until(&read, last).await.texts(), ["before", "after"]);
     // Nobody asks for this room. What was pushed just before the crash may come again.
@@ -84,7 +103,7 @@ async fn a_node_frozen_inside_a_transaction_loses_its_rooms_and_joins_again() {
     let seq = say(&here, "meanwhile").await;
     nodes[0].signal(Signal::CONT);
     kicking.await.unwrap().refused("unavailable");
-    assert_eq!(insist(&there, &guest.message(&there, "still a member")).await, seq + 1);
+    assert_eq!(there.insist(&guest.message(&there, "still a member")).await, seq + 1);
     until_met(&nodes).await;
     assert_eq!(here.log().await.texts(), ["meanwhile", "still a member"]);
     assert_eq!((owner_of(&nodes[1], &here).await, nodes[0].metric("roomhub_leases_lost_total").await > 0.0), (1, true));
@@ -123,7 +142,7 @@ async fn no_kind_of_write_commits_without_a_lease_whatever_the_node_believes() {
 async fn a_node_cut_from_the_store_says_so_sends_its_members_away_and_comes_back() {
     let nats = Nats::start("").await;
     let mut nodes: [_; 2] = stopped(&nats, &SHORT_LEASE).await;
-    let proxy = store_behind_proxy(&mut nodes[0]);
+    let proxy = nodes[0].store_behind_proxy();
     start_all(&mut nodes).await;
     let there = room_on(&nodes, 0).await;
     let (here, mut stranded) = (at(&nodes[1], &there), reader(&nodes[0], &there.owner, &there).await);

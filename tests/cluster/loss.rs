@@ -47,7 +47,7 @@ async fn a_lost_command_or_answer_is_told_as_unavailable_and_the_repeat_is_store
         let message = room.owner.message(&room, text);
         let call = tap.losing(1, author.ask("message/send", message.request()["params"].take())).await;
         author.answer(call).await.refused("unavailable");
-        insist(&room, &message).await;
+        room.insist(&message).await;
     }
     assert_eq!(room.log().await.texts(), ["its answer is lost", "it is lost"]);
 }

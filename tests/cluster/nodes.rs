@@ -1,6 +1,6 @@
 //! The nodes of a cluster, and what tests ask of them.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::nats::Nats;
 use crate::support::*;
@@ -96,35 +96,12 @@ pub(crate) async fn reader(node: &Hub, member: &Member, room: &Room) -> Session 
     session
 }
 
-/// Sends `message` as a client does, again while it is told to, and gives its number.
-pub(crate) async fn insist(room: &Room, message: &Message) -> u64 {
-    let mut outcome = Value::Null;
-    eventually("the message to be taken", async || {
-        outcome = room.send(message).await.unwrap_or_else(|mut error| {
-            assert!(["unavailable", "duplicate"].contains(&text(&error["data"]["reason"])), "{error}");
-            error["data"]["outcome"].take()
-        });
-        !outcome.is_null()
-    })
-    .await;
-    number(&outcome["seq"])
-}
-
 pub(crate) async fn say(room: &Room, text: &str) -> u64 {
-    insist(room, &room.owner.message(room, text)).await
+    room.insist(&room.owner.message(room, text)).await
 }
 
 /// The `detail` of `/readyz`, unless the node is ready.
 pub(crate) async fn unreadiness(node: &Hub) -> Option<String> {
     let reply = node.admin.get("/readyz").await;
     (reply.status != 200).then(|| reply.problem(503))
-}
-
-/// Puts a proxy that can be cut between `node` and its database.
-pub(crate) fn store_behind_proxy(node: &mut Hub) -> Proxy {
-    let mut url = node.store.url().unwrap().clone();
-    let proxy = Proxy::to(&format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432)));
-    url.set_ip_host(proxy.address.ip()).and(url.set_port(Some(proxy.address.port()))).unwrap();
-    node.set_env("ROOMHUB_DATABASE_URL", url);
-    proxy
 }

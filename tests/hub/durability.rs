@@ -9,22 +9,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// The outcome of `message`, sent as often as it takes.
-async fn insist(room: &Room, message: &Message) -> Value {
-    let mut outcome = Value::Null;
-    eventually("the room to take a message", async || {
-        let answer = room.send(message).await;
-        outcome = match answer.reason() {
-            "ok" => answer.unwrap(),
-            "unavailable" => Value::Null,
-            _ => answer.refused("duplicate")["outcome"].take(),
-        };
-        !outcome.is_null()
-    })
-    .await;
-    outcome
-}
-
 /// Posts until the hub is gone. Gives each message with its place, but for the last, whose fate is unknown.
 async fn post_until_down(room: &Room, acknowledged: &Cell<usize>) -> Vec<(Message, Option<u64>)> {
     let mut sent = Vec::new();
@@ -68,7 +52,7 @@ async fn a_crash_under_load_loses_and_repeats_nothing() {
             for (message, seq) in sent.into_iter().flatten() {
                 let seq = match seq {
                     Some(seq) => seq,
-                    None => number(&insist(room, &message).await["seq"]),
+                    None => room.insist(&message).await,
                 };
                 assert_eq!(expected.insert(seq, message.id), None, "two posts were given the place {seq}");
             }
@@ -212,7 +196,7 @@ async fn a_room_whose_writes_are_rejected_shows_none_of_them_and_fails_no_other(
     }
 
     hub.store.execute("DROP INDEX spanner").await;
-    assert_eq!(insist(&room, &room.owner.message(&room, "mended")).await["seq"], last + 1);
+    assert_eq!(room.insist(&room.owner.message(&room, "mended")).await, last + 1);
     assert_eq!(session.log_until(&room, last + 1).await.texts(), ["mended"]);
     assert_eq!(each(&room.roster().await, "did"), json!([room.owner.did]));
 }
@@ -221,10 +205,7 @@ async fn a_room_whose_writes_are_rejected_shows_none_of_them_and_fails_no_other(
 #[ignore = "needs Postgres, named by ROOMHUB_TEST_DATABASE_URL"]
 async fn a_store_outage_is_told_as_unavailable_and_the_hub_recovers_by_itself() {
     let mut hub = Hub::stopped(&["--post-rate", "0"]).await;
-    let mut url = hub.store.url().expect("ROOMHUB_TEST_DATABASE_URL is set").clone();
-    let proxy = Proxy::to(&format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432)));
-    url.set_ip_host(proxy.address.ip()).and(url.set_port(Some(proxy.address.port()))).unwrap();
-    hub.set_env("ROOMHUB_DATABASE_URL", url);
+    let proxy = hub.store_behind_proxy();
     hub.run().await;
     let room = hub.room(json!({})).await;
     let mut session = Session::following(&hub, &room.owner, &room, json!({})).await;
@@ -245,8 +226,8 @@ async fn a_store_outage_is_told_as_unavailable_and_the_hub_recovers_by_itself() 
     assert_eq!([created.status, ready.status, alive.status], [503, 503, 200]);
 
     proxy.mend();
-    insist(&room, &message).await;
-    let last = number(&insist(&room, &room.owner.message(&room, "after")).await["seq"]);
+    room.insist(&message).await;
+    let last = room.insist(&room.owner.message(&room, "after")).await;
     assert_eq!(session.log_until(&room, last).await.texts(), ["before", "during", "after"]);
     eventually("readiness", async || hub.admin.get("/readyz").await.status == 200).await;
 }

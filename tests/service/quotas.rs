@@ -1,6 +1,7 @@
 //! Quotas, which bound what a tenant's rooms use together.
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt as _, stream};
 use serde_json::{Value, json};
 
 use crate::customer::*;
@@ -89,13 +90,12 @@ async fn the_post_rate_is_shared_by_a_tenants_rooms_unless_the_hub_has_no_rates(
     for _ in 0..3 {
         rooms.push(Room::create(&acme, json!({})).await);
     }
+    let is_spread = hub.is_spread();
     // Each room gets fewer than the burst of ten, and all together well over it.
     let rush = async || {
-        let mut verdicts = Vec::new();
-        for room in rooms.iter().cycle().take(27) {
-            verdicts.push(room.owner.post(room, "busy").await);
-        }
-        verdicts
+        let posts = rooms.iter().cycle().take(27).map(|room| room.owner.post(room, "busy"));
+        // Nodes hear of each other's spending a moment later, so only one process is exact in a single instant.
+        stream::iter(posts).buffered(if is_spread { 1 } else { 27 }).collect::<Vec<_>>().await
     };
     let verdicts = rush().await;
     assert!(verdicts.iter().filter(|verdict| verdict.is_ok()).count() >= 10);

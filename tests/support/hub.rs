@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Admin, Balancer, HeldPort, Reply, Room, Store, eventually, get, post, text, within_deadline};
+use super::{Admin, Balancer, HeldPort, Proxy, Reply, Room, Store, eventually, get, post, text, within_deadline};
 
 /// The flags that let a hub push to an [`Endpoint`](super::Endpoint).
 pub(crate) const ALLOW_LOOPBACK: [&str; 2] = ["--allow-route-net", "127.0.0.1/32"];
@@ -105,6 +105,20 @@ impl Hub {
         hub.spread.iter_mut().for_each(|spread| spread.is_sticky = true);
         hub.run().await;
         hub
+    }
+
+    /// Puts a proxy that can be cut between this hub, which has yet to run, and its Postgres.
+    pub(crate) fn store_behind_proxy(&mut self) -> Proxy {
+        let mut url = self.store.url().expect("ROOMHUB_TEST_DATABASE_URL is set").clone();
+        let proxy = Proxy::to(&format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432)));
+        url.set_ip_host(proxy.address.ip()).and(url.set_port(Some(proxy.address.port()))).unwrap();
+        self.set_env("ROOMHUB_DATABASE_URL", url);
+        proxy
+    }
+
+    /// Whether it is three nodes.
+    pub(crate) fn is_spread(&self) -> bool {
+        self.spread.is_some()
     }
 
     /// Another process, yet to run, with the same store, flags and secrets and a directory of its own.

@@ -6,7 +6,10 @@ use roomhub_protocol::{Did, json as wire};
 use serde_json::{Value, json};
 
 use super::http::try_fetch;
-use super::{Admin, Log, Member, Message, Verdict, client, get, merged, now, post, text, verdict};
+use super::{
+    Admin, Expect as _, Log, Member, Message, Verdict, client, eventually, get, merged, now, number, post, text,
+    verdict,
+};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Room {
@@ -52,6 +55,22 @@ impl Room {
     /// The outcome in the room's verified reply, or its refusal.
     pub(crate) async fn send(&self, message: &Message) -> Verdict {
         self.try_send(message).await.expect("the hub answers")
+    }
+
+    /// Sends `message` as a client does, again while it is told to, and gives its number.
+    pub(crate) async fn insist(&self, message: &Message) -> u64 {
+        let mut outcome = Value::Null;
+        eventually("the room to take a message", async || {
+            let answer = self.send(message).await;
+            outcome = match answer.reason() {
+                "ok" => answer.unwrap(),
+                "unavailable" => Value::Null,
+                _ => answer.refused("duplicate")["outcome"].take(),
+            };
+            !outcome.is_null()
+        })
+        .await;
+        number(&outcome["seq"])
     }
 
     /// As [`Room::send`], for a hub that may be going down.
