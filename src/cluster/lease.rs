@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 
-use super::{BEAT, Cluster, Standing};
+use super::{BEAT, Cluster, Standing, Topic};
 use crate::clock;
 use crate::store::{Node, NodeId, NodeState, StoreError};
 use crate::telemetry::METRICS;
@@ -78,14 +78,25 @@ impl Cluster {
         self.look.notify_one();
     }
 
-    /// Frees this node's rooms for the others at once. None of them may be awake here.
+    /// Frees this node's rooms for the others at once. None of them may be awake here, and no answer may be owed.
     pub(crate) async fn hand_over(&self) {
         if self.is_shared() {
             if let Err(error) = self.store.release_all(self.id()).await {
                 tracing::warn!(%error, "cannot hand rooms over, so they move when this node's lease lapses");
             }
+            self.peers.read().values().for_each(|peer| peer.send(Topic::HandedOver, &()));
             self.say_goodbye().await;
         }
+    }
+
+    /// Has `send_on` called when a node has handed its rooms over. What it has not answered by then, it never ran.
+    pub(crate) fn on_hand_over(self: &Arc<Self>, send_on: impl Fn(NodeId) + Send + Sync + 'static) {
+        let cluster = self.clone();
+        self.listen(Topic::HandedOver, move |peer, ()| {
+            peer.part_for_good();
+            send_on(peer.id);
+            cluster.lose(peer);
+        });
     }
 
     /// Ends this node's lease, so that nobody waits for it to lapse.
@@ -108,8 +119,10 @@ impl Cluster {
     fn learn(self: &Arc<Self>, nodes: Vec<Node>) {
         METRICS.nodes.set(nodes.len() as f64);
         let ids: Vec<_> = nodes.iter().map(|node| node.id).collect();
-        let before = std::mem::replace(&mut *self.nodes.write(), nodes);
-        if !before.iter().map(|node| &node.id).eq(&ids) {
+        let presence = |node: &Node| (node.id, node.state == NodeState::Leaving);
+        let is_as_before = self.nodes.read().iter().map(presence).eq(nodes.iter().map(presence));
+        *self.nodes.write() = nodes;
+        if !is_as_before {
             self.keep_peers(&ids);
             self.doubt();
         }

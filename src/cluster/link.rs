@@ -139,7 +139,7 @@ impl Cluster {
         }
     }
 
-    fn lose(&self, peer: &Peer) {
+    pub(super) fn lose(&self, peer: &Peer) {
         METRICS.link_losses.increment(1);
         peer.calls.lock().clear();
         self.on_loss.get().into_iter().for_each(|handle| handle(peer.id));

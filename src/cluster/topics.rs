@@ -36,6 +36,8 @@ pub(crate) enum Topic {
     Presence = 6,
     Refusals = 7,
     Totals = 8,
+    /// A node's last word: it has answered every command that it ran, and its rooms are free.
+    HandedOver = 9,
 }
 
 /// Gives whether it understood the message.

@@ -63,7 +63,7 @@ pub(crate) struct Ownership {
 /// What came of a claim.
 pub(crate) enum Claimed {
     Owned(Ownership),
-    /// Nobody owns the room yet, as when the candidate's lease has just ended.
+    /// Nobody owns the room yet, as when the candidate has just begun to leave.
     Vacant,
     NoSuchRoom,
 }
@@ -142,7 +142,7 @@ impl Store {
         self.read(async |db| db.execute(sql!("SELECT end_lease($1, TRUE)", node)).await).await
     }
 
-    /// Who owns the room `did`. If nobody did, `candidate` now does, provided that it still has its lease.
+    /// Who owns the room `did`. If nobody did, `candidate` now does, unless it is leaving or has left.
     pub(crate) async fn claim(&self, did: Did, candidate: NodeId) -> Result<Claimed, StoreError> {
         let owner = |row: Row| Ok((row.get("node")?, row.get("claim")?));
         self.read(async |db| {
@@ -160,7 +160,7 @@ impl Store {
                 if known.is_none() {
                     let claim = sql!(
                         "INSERT INTO owners (room, node, claim) SELECT room, node, $3 FROM rooms, nodes
-                         WHERE room = $1 AND node = $2 FOR KEY SHARE ON CONFLICT DO NOTHING RETURNING node, claim",
+                         WHERE room = $1 AND node = $2 AND state <> 'leaving' FOR KEY SHARE ON CONFLICT DO NOTHING RETURNING node, claim",
                         room.key,
                         candidate,
                         Claim::new(crate::clock::now_ms()),
@@ -215,9 +215,13 @@ impl Store {
         Ok(grown)
     }
 
-    /// Gives up all the rooms of `node`, which writes to none of them any more.
+    /// Gives up all the rooms of `node`, which writes to none of them any more, and lets it be given no other.
     pub(crate) async fn release_all(&self, node: NodeId) -> Result<(), StoreError> {
-        self.read(async |db| db.execute(sql!("DELETE FROM owners WHERE node = $1", node)).await).await
+        let release = sql!(
+            "WITH leaving AS (UPDATE nodes SET state = 'leaving' WHERE node = $1) DELETE FROM owners WHERE node = $1",
+            node
+        );
+        self.read(async |db| db.execute(release).await).await
     }
 }
 

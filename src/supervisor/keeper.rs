@@ -22,7 +22,7 @@ pub(super) fn start(supervisor: &Arc<Supervisor>, arbiter: &ArbiterHandle, room:
     let capacity = Arc::new(Semaphore::new(ROOM_BYTES));
     let live = Arc::new(Live { mailbox: Addr::new(sender), capacity, is_missing: Arc::default() });
     let (keeper, running) =
-        (Keeper { supervisor: supervisor.clone(), room, live: live.clone() }, supervisor.keepers.token());
+        (Keeper { supervisor: supervisor.clone(), room, live: live.clone() }, supervisor.duties.token());
     arbiter.spawn_fn(move || {
         crate::telemetry::spawn(async move {
             keeper.keep(mailbox).await;

@@ -55,7 +55,8 @@ pub(crate) struct Supervisor {
     pub origin: String,
     arbiters: Vec<ArbiterHandle>,
     capacity: Arc<Semaphore>,
-    keepers: TaskTracker,
+    /// The rooms' keepers, and the tasks that owe another node an answer.
+    duties: TaskTracker,
     draining: CancellationToken,
 }
 
@@ -88,7 +89,7 @@ struct Live {
 impl Supervisor {
     pub(crate) fn new(services: Services, limits: Limits, origin: String, arbiters: Vec<ArbiterHandle>) -> Arc<Self> {
         let (feeds, capacity) = (Feeds::new(services.store.clone()), Arc::new(Semaphore::new(HUB_BYTES)));
-        let (rooms, places, reads, refusals, keepers, draining) = Default::default();
+        let (rooms, places, reads, refusals, duties, draining) = Default::default();
         let supervisor = Arc::new(Self {
             rooms,
             places,
@@ -100,7 +101,7 @@ impl Supervisor {
             origin,
             arbiters,
             capacity,
-            keepers,
+            duties,
             draining,
         });
         supervisor.listen_for_rooms();
@@ -170,10 +171,13 @@ impl Supervisor {
         trace: Trace,
         caller: Option<Caller>,
     ) -> Result<impl Future<Output = Result<Answer, Refusal>> + Send + use<>, Refusal> {
-        if self.draining.is_cancelled() {
+        // Taken first, so that a drain either waits for this command or is seen by it.
+        let permit = take(&self.capacity, &command);
+        if self.is_draining() {
+            caller.inspect(|caller| caller.turn_away(room));
             return Err(unavailable());
         }
-        let (permit, (reply, answer)) = (take(&self.capacity, &command)?, oneshot::channel());
+        let (permit, (reply, answer)) = (permit?, oneshot::channel());
         let request = Request { command, reply, permit, trace, accepted: Instant::now(), caller };
         if self.services.cluster.is_shared() {
             self.route(room, request);
@@ -231,8 +235,8 @@ impl Supervisor {
     /// Stops every room, after [`Supervisor::drain`].
     pub(crate) async fn stop(&self) {
         self.rooms.iter().for_each(|live| live.mailbox.do_send(Shutdown));
-        self.keepers.close();
-        self.keepers.wait().await;
+        self.duties.close();
+        self.duties.wait().await;
     }
 
     /// Lets go of what sleeping rooms no longer need.

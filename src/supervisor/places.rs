@@ -55,6 +55,17 @@ impl Whereabouts {
     }
 }
 
+impl Place {
+    /// When the oldest command that waits here should fail. Nobody waits for a `Follow`, whose sender has other rooms
+    /// to see to.
+    fn wanted_until(&self) -> Option<Instant> {
+        let Whereabouts::Sought { waiting, .. } = &self.whereabouts else { return None };
+        let unanswered = self.in_flight.values().map(|(_, request)| request).chain(waiting);
+        let wanted = unanswered.filter(|request| !matches!(request.command, Command::Follow));
+        wanted.map(|request| request.accepted + SEEK_PATIENCE).min()
+    }
+}
+
 impl Places {
     /// Something of a room that another node is serving.
     pub(super) fn elsewhere<T>(&self, room: Did, take: impl FnOnce(&Ownership) -> T) -> Option<T> {
@@ -117,9 +128,14 @@ impl Supervisor {
                 Ok(_) => {}
                 Err(refusal) => break refusal,
             }
-            let Some(deadline) = self.wanted_until(room).filter(|deadline| *deadline > Instant::now()) else {
-                break unavailable();
+            // Under the place's lock, so that a command which comes just now is not failed with the older ones.
+            let mut deadline = None;
+            let is_unwanted = |_: &Did, place: &Place| {
+                deadline = place.wanted_until().filter(|deadline| *deadline > Instant::now());
+                deadline.is_none()
             };
+            self.places.0.remove_if(&room, is_unwanted);
+            let Some(deadline) = deadline else { return };
             // The store may show the claim for a moment longer. If it still does then, the owner turns these away again.
             let pause = turned_away.take().map_or(deadline, |_| Instant::now() + TRY_AGAIN_AFTER);
             if self.draining.run_until_cancelled(timeout_at(pause, doubts.changed())).await.is_none() {
@@ -159,16 +175,6 @@ impl Supervisor {
         true
     }
 
-    /// When the oldest command that waits for `room` should fail. Nobody waits for a `Follow`, whose sender has other
-    /// rooms to see to.
-    fn wanted_until(&self, room: Did) -> Option<Instant> {
-        let place = self.places.0.get(&room)?;
-        let Whereabouts::Sought { waiting, .. } = &place.whereabouts else { return None };
-        let unanswered = place.in_flight.values().map(|(_, request)| request).chain(waiting);
-        let wanted = unanswered.filter(|request| !matches!(request.command, Command::Follow));
-        wanted.map(|request| request.accepted + SEEK_PATIENCE).min()
-    }
-
     fn give_up(&self, room: Did, refusal: &Refusal) {
         if let Some((_, Place { whereabouts: Whereabouts::Sought { waiting, .. }, .. })) = self.places.0.remove(&room) {
             waiting.into_iter().for_each(|request| request.refuse(refusal.clone()));
@@ -185,6 +191,18 @@ impl Supervisor {
             !matches!(&place.whereabouts, Whereabouts::There(route) if route.owner.id == node)
         });
         self.feeds.probe_followers(node);
+    }
+
+    /// Seeks new owners for the commands that `node`, which has handed its rooms over, never ran.
+    pub(super) fn send_on_from(self: &Arc<Self>, node: NodeId) {
+        for mut place in self.places.0.iter_mut() {
+            let was_there = matches!(&place.whereabouts, Whereabouts::There(route) if route.owner.id == node);
+            if was_there && !place.in_flight.is_empty() && !self.is_draining() {
+                let unrun = place.in_flight.extract_if(.., |_, (owner, _)| *owner == node);
+                place.whereabouts = Whereabouts::sought(unrun.map(|(_, (_, request))| request).collect());
+                self.start_seeking(*place.key(), None);
+            }
+        }
     }
 
     /// Forgets the rooms that this node owned under a lease that is over.

@@ -168,10 +168,11 @@ impl Follower for Following {
 impl Supervisor {
     /// Takes the other nodes' messages about rooms from now on.
     pub(super) fn listen_for_rooms(self: &Arc<Self>) {
-        let (cluster, [owner, edge, loser]) = (&self.services.cluster, [(); 3].map(|()| self.clone()));
+        let (cluster, [owner, edge, loser, heir]) = (&self.services.cluster, [(); 4].map(|()| self.clone()));
         cluster.listen(Topic::ToOwner, move |peer, (room, message)| owner.hear_caller(peer, room, message));
         cluster.listen(Topic::FromOwner, move |peer, (room, message)| edge.hear_owner(peer, room, message));
         cluster.on_loss(move |node| loser.forget_node(node));
+        cluster.on_hand_over(move |node| heir.send_on_from(node));
     }
 
     fn hear_caller(self: &Arc<Self>, peer: &Arc<Peer>, room: Did, message: ToOwner) {
@@ -183,7 +184,7 @@ impl Supervisor {
                 return self.feeds.get(room).iter().for_each(|feed| feed.remove_follower((peer.id, route)));
             }
         };
-        let caller = Caller { peer: peer.clone(), number, claim };
+        let (caller, duty) = (Caller { peer: peer.clone(), number, claim }, self.duties.token());
         if self.is_draining() {
             return caller.turn_away(room);
         }
@@ -205,6 +206,7 @@ impl Supervisor {
                 feed.add_follower(Box::new(following));
             }
             caller.answer(room, verdict);
+            drop(duty);
         });
     }
 

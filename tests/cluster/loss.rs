@@ -83,3 +83,21 @@ async fn a_node_says_why_it_cannot_connect_to_nats_again() {
     nats.run().await;
     eventually("the new cause", async || node.log().to_lowercase().contains("authorization violation")).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres and nats-server"]
+async fn a_post_that_has_not_reached_a_node_when_it_leaves_goes_to_the_next_owner() {
+    let nats = Nats::start("").await;
+    let (nodes, [_, from_second]) = tapped(&nats).await;
+    let room = at(&nodes[1], &room_on(&nodes, 0).await);
+    let before = say(&room, "before").await;
+    let forwarded = async || nodes[1].metric("roomhub_forwarded_commands_total").await;
+    let so_far = forwarded().await;
+
+    let leave = async {
+        eventually("the post to be on its way", async || forwarded().await > so_far).await;
+        nodes[0].signal(rustix::process::Signal::TERM);
+    };
+    let (verdict, ()) = from_second.losing(1, async { tokio::join!(room.owner.post(&room, "crossing"), leave) }).await;
+    assert_eq!(verdict.seq(), before + 1);
+}
