@@ -2,7 +2,7 @@
 //!
 //! Counting in the store would put every post of a tenant through one row. So each tenant has an [`Account`] in memory,
 //! which its rooms keep up to date, and which is set right from the store now and then. A tenant without quotas is never
-//! measured. The price is that an account can be off by the writes that were under way while it was measured.
+//! measured. The price is that a busy tenant's account can be off by the writes under way when it was measured.
 //!
 //! In a cluster each node has such an account, and tells the others what it books while the write commits. Nodes that
 //! take the last of a quota in the same instant may each get it.
@@ -14,13 +14,14 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use dashmap::DashMap;
+use futures_util::TryFutureExt as _;
 use tokio::time::timeout;
 
 use self::account::Booking;
 pub(crate) use self::account::{Account, Holdings};
 use crate::clock;
 use crate::cluster::{Cluster, Topic};
-use crate::store::{Quotas, Store, StoreError, TenantId};
+use crate::store::{Quotas, Store, StoreError, TenantId, Usage};
 
 /// How long a write's answer waits for the other nodes, one of which may have died.
 const SHARING_PATIENCE: Duration = Duration::from_millis(250);
@@ -109,10 +110,8 @@ impl Accounts {
     async fn load(&self, id: &TenantId, account: &Account) -> Result<(), StoreError> {
         let quotas = self.store.tenant(id).await?.filter(|tenant| !tenant.deleting).map(|tenant| tenant.quotas);
         if quotas.is_some_and(Quotas::are_measured) {
-            let before = account.holdings();
-            let usage = self.store.usage(id).await?;
-            account
-                .learn((Holdings::of(usage.rooms, usage.members, usage.stored_bytes) - before).into(), clock::now_ms());
+            let held = |usage: Usage| Holdings::of(usage.rooms, usage.members, usage.stored_bytes);
+            account.set_right(self.store.usage(id).map_ok(held)).await?;
         }
         account.set_quotas(quotas);
         account.is_loaded.store(true, Ordering::Release);
