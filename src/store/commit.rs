@@ -8,9 +8,10 @@ use futures_util::FutureExt as _;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::fold::Fold;
 use super::leases::{self, Fence};
 use super::sql::{Connection, Pool, Sql, sql};
-use super::{Chore, EntryRow, MasterKey, PATIENCE, RoomKey, RoomWrite, Store, StoreError, entries};
+use super::{Chore, EntryRow, MasterKey, NodeId, PATIENCE, RoomKey, RoomWrite, Store, StoreError, entries};
 use crate::clock;
 use crate::telemetry::METRICS;
 
@@ -18,7 +19,7 @@ use crate::telemetry::METRICS;
 const FULL_BYTES: usize = 4 << 20;
 /// What a statement counts as, beside the lines of entries.
 const STATEMENT_BYTES: usize = 8 << 10;
-/// The pool pings a connection whenever it lends or takes one back, so a busy committer keeps its own.
+/// The pool pings a connection whenever it takes one back, so a busy committer keeps its own.
 const KEEP_CONNECTION: Duration = Duration::from_secs(1);
 
 pub(super) struct Job {
@@ -131,17 +132,18 @@ impl Committer {
     async fn write(&mut self, batch: &[Job]) -> Result<(), StoreError> {
         let now = clock::now_ms();
         let mut rows: Vec<(RoomKey, &EntryRow)> = Vec::new();
-        let mut statements: Vec<Sql> = Vec::new();
+        // Each job's are folded apart, or there would be too many different statements to keep prepared.
+        let mut statements: Vec<Vec<Sql>> = Vec::new();
         let mut erases = false;
         for job in batch {
             match &job.work {
                 Work::Room(write) => {
                     rows.extend(write.entries.iter().map(|row| (write.room, row)));
-                    statements.extend(write.statements(&self.key, now));
+                    statements.extend((!write.changes.is_empty()).then(|| write.statements(&self.key, now).collect()));
                     erases |= write.erases();
                 }
                 Work::Chore(chore) => {
-                    statements.extend(chore.statements(now));
+                    statements.push(chore.statements(now));
                     erases |= matches!(chore, Chore::Erase(_) | Chore::FinishTenantDeletion(_));
                     // This chore comes every few seconds, so a log that could not be emptied is tried again.
                     erases |= self.log_holds_erased && matches!(chore, Chore::Expire);
@@ -157,26 +159,42 @@ impl Committer {
             Some(db) => db,
             empty => empty.insert(self.pool.acquire().await?),
         };
-        let lease = self.fence.lease();
-        if statements.is_empty() && entries::inserts_at_once(db, rows.len()) {
-            // One statement is a transaction by itself, which saves two round trips.
-            return entries::insert(db, &rows, lease).await;
-        }
-        db.execute(sql!("BEGIN")).await?;
-        match lease {
-            Some(lease) if rows.is_empty() => db.execute(leases::hold(lease)).await?,
-            _ => entries::insert(db, &rows, lease).await?,
-        }
-        for statement in statements {
-            db.execute(statement).await?;
-        }
-        db.execute(sql!("COMMIT")).await?;
+        let folds = match db {
+            Connection::Postgres(_) => statements.into_iter().flat_map(Fold::all).collect(),
+            Connection::Sqlite(_) => statements.into_iter().flatten().map(Fold::from).collect(),
+        };
+        transact(db, &rows, folds, self.fence.lease()).await?;
         if erases && let Connection::Sqlite(_) = db {
             // The write is durable whatever comes of this, so it must not be reported as rejected.
             self.log_holds_erased = !matches!(empty_sqlite_log(db).await, Ok(true));
         }
         Ok(())
     }
+}
+
+/// Writes `rows` and then `folds`, all or nothing, and only while `lease` stands.
+async fn transact(
+    db: &mut Connection,
+    rows: &[(RoomKey, &EntryRow)],
+    mut folds: Vec<Fold>,
+    lease: Option<NodeId>,
+) -> Result<(), StoreError> {
+    // On Postgres, the first fold goes with the statement that holds the lease.
+    let rides_along = lease.is_some() && folds.first().is_some_and(|fold| fold.has_room_for("entries"));
+    let rider = if rides_along { folds.remove(0) } else { Fold::default() };
+    // One statement is a transaction by itself, which saves two round trips.
+    let is_one_statement = folds.is_empty() && entries::inserts_at_once(db, rows.len());
+    if !is_one_statement {
+        db.execute(sql!("BEGIN")).await?;
+    }
+    match lease {
+        Some(lease) if rows.is_empty() => db.execute(rider.with(leases::hold(lease))).await?,
+        _ => entries::insert(db, rows, lease, rider).await?,
+    }
+    for fold in folds {
+        db.execute(fold.into_sql()).await?;
+    }
+    if is_one_statement { Ok(()) } else { db.execute(sql!("COMMIT")).await }
 }
 
 /// Gives whether it worked. It waits only briefly for readers: a backup can hold its snapshot for minutes, and every

@@ -6,6 +6,7 @@ use roomhub_protocol::Did;
 use roomhub_protocol::room::page::{Hash, MAX_PAGE_BYTES, Slot};
 use serde::{Deserialize, Serialize};
 
+use super::fold::Fold;
 use super::sql::{Connection, Row, Sql, columns, sql};
 use super::{NodeId, Receipt, Room, RoomKey, Store, StoreError};
 
@@ -79,7 +80,7 @@ pub(super) async fn tip(db: &mut Connection, did: Did) -> Result<Option<(RoomKey
     db.one(last, |row| Ok((row.get("room")?, tip_in(&row)?))).await
 }
 
-fn tip_in(row: &Row) -> Result<Tip, StoreError> {
+pub(super) fn tip_in(row: &Row) -> Result<Tip, StoreError> {
     let (seq, at, hash, bytes) = (row.get("seq")?, row.get("at")?, row.get("hash")?, row.get("bytes")?);
     Ok(Tip { seq, at, hash, bytes, posts: row.get("posts")?, loop_count: row.get("loop_guard")? })
 }
@@ -157,8 +158,8 @@ impl Store {
 }
 
 pub(super) fn line(row: &Row) -> Result<Option<Arc<str>>, StoreError> {
-    let text = |bytes: Vec<u8>| str::from_utf8(&bytes).map(Arc::from).map_err(|_| StoreError::Corrupt("line"));
-    row.get::<Option<Vec<u8>>>("line")?.map(text).transpose()
+    let text = |bytes| str::from_utf8(bytes).map(Arc::from).map_err(|_| StoreError::Corrupt("line"));
+    row.bytes("line")?.map(text).transpose()
 }
 
 fn slot(row: &Row) -> Result<Option<Slot<Arc<str>>>, StoreError> {
@@ -178,11 +179,13 @@ fn sqlite_chunk(rows: usize) -> usize {
     1 << rows.clamp(1, SQLITE_ROWS_AT_ONCE).ilog2()
 }
 
-/// The bulk insert, which is the one statement that differs between the stores. It holds `lease` too, which saves a round trip.
+/// The bulk insert, which is the one statement that differs between the stores. On Postgres it also holds `lease` and
+/// runs `rider`, which saves their round trips.
 pub(super) async fn insert(
     db: &mut Connection,
     mut rows: &[(RoomKey, &EntryRow)],
     lease: Option<NodeId>,
+    rider: Fold,
 ) -> Result<(), StoreError> {
     use super::sql::ToColumn as _;
     const INTO: &str = "INSERT INTO entries (room, seq, at, bytes, posts, hash, receipt, loop_guard, line)";
@@ -191,7 +194,10 @@ pub(super) async fn insert(
         && !rows.is_empty()
     {
         let integers = |field: fn(&Tip) -> u64| rows.iter().map(|(_, row)| field(&row.tip) as i64).collect::<Vec<_>>();
-        sqlx::query(sqlx::AssertSqlSafe(format!("{INTO} SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9) WHERE (SELECT $10::BIGINT IS NULL OR hold_lease($10))")))
+        let held = "WHERE (SELECT $10::BIGINT IS NULL OR hold_lease($10))";
+        rider
+            .with(Sql::composed(format!("{INTO} SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9) {held}")))
+            .into_postgres()
             .bind(rows.iter().map(|(room, _)| room.0).collect::<Vec<_>>())
             .bind(integers(|tip| tip.seq))
             .bind(integers(|tip| tip.at))
@@ -202,7 +208,7 @@ pub(super) async fn insert(
             .bind(rows.iter().map(|(_, row)| row.tip.loop_count.to_column().into_bytes()).collect::<Vec<_>>())
             .bind(rows.iter().map(|(_, row)| row.line.as_bytes()).collect::<Vec<_>>())
             .bind(lease.map(i64::from))
-.execute(&mut **db)
+            .execute(&mut **db)
             .await?;
         return Ok(());
     }

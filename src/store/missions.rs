@@ -11,6 +11,9 @@ use serde::Serialize;
 use super::sql::{Connection, Sql, sql};
 use super::{RoomKey, Store, StoreError};
 
+/// Enough for most steps, and few enough that a statement for each number stays prepared.
+const PARTS_AT_ONCE: usize = 4;
+
 /// A mission after some steps, and as it was before them.
 #[derive(Debug, Clone)]
 pub(crate) struct MissionWrite {
@@ -56,22 +59,36 @@ impl MissionWrite {
             std::slice::from_ref(&after.charter),
         );
         let packages = changed(before.map_or(&[], |before| &before.packages), &after.packages);
-        statements.extend(charter.map(|part| self.put(room, "charter", part)));
-        statements.extend(packages.map(|part| self.put(room, "package", part)));
-        statements.extend(self.changed_requests().map(|part| self.put(room, "request", part)));
+        let parts = (charter.map(|part| Part::new("charter", part)))
+            .chain(packages.map(|part| Part::new("package", part)))
+            .chain(self.changed_requests().map(|part| Part::new("request", part)));
+        statements.extend(parts.collect::<Vec<_>>().chunks(PARTS_AT_ONCE).map(|parts| self.put(room, parts)));
         statements
     }
 
-    fn put(&self, room: RoomKey, kind: &str, (place, part): (usize, &impl Serialize)) -> Sql {
-        sql!(
-            "INSERT INTO mission_parts (room, mission, kind, place, record) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (room, mission, kind, place) DO UPDATE SET record = $5",
-            room,
-            self.number,
-            kind.to_owned(),
-            place,
-            json::text(part),
-        )
+    fn put(&self, room: RoomKey, parts: &[Part]) -> Sql {
+        let row = |first: usize| format!("($1, $2, ${first}, ${}, ${})", first + 1, first + 2);
+        let rows: Vec<_> = (1..=parts.len()).map(|number| row(3 * number)).collect();
+        let text = format!(
+            "INSERT INTO mission_parts (room, mission, kind, place, record) VALUES {}
+             ON CONFLICT (room, mission, kind, place) DO UPDATE SET record = excluded.record",
+            rows.join(", ")
+        );
+        let statement = Sql::composed(text).bind(&room).bind(&self.number);
+        parts.iter().fold(statement, |statement, part| statement.bind(&part.kind).bind(&part.place).bind(&part.record))
+    }
+}
+
+/// A row of `mission_parts`.
+struct Part {
+    kind: String,
+    place: usize,
+    record: String,
+}
+
+impl Part {
+    fn new(kind: &str, (place, part): (usize, &impl Serialize)) -> Self {
+        Self { kind: kind.into(), place, record: json::text(part) }
     }
 }
 

@@ -10,6 +10,7 @@ mod entries;
 mod erasure;
 mod failure;
 mod flows;
+mod fold;
 mod idempotency;
 mod invites;
 mod keystates;
@@ -139,18 +140,22 @@ impl Store {
         let master_key = &self.0.master_key;
         self.read(async |db| {
             // The tip comes first. If a write whose outcome was unknown lands during the other reads, the room then
-            // holds an old tip, and its next entry is fenced off.
-            let Some((key, tip)) = entries::tip(db, did).await? else { return Ok(None) };
-            let Some((room, identity)) = rooms::find(db, master_key, did).await? else { return Ok(None) };
-            // Most rooms have none of these, and one query that says so is cheaper than four that find nothing.
-            let which = sql!(
-                "SELECT EXISTS (SELECT 1 FROM requests WHERE room = $1) AS requests,
-                    EXISTS (SELECT 1 FROM invites WHERE room = $1) AS invites,
-                    EXISTS (SELECT 1 FROM sanctions WHERE room = $1) AS sanctions,
-                    EXISTS (SELECT 1 FROM routes WHERE room = $1) AS routes",
-                key
+            // holds an old tip, and its next entry is fenced off. Most rooms have none of the last four, and asking here
+            // is cheaper than four queries that find nothing.
+            let found = sql!(
+                "SELECT rooms.*, seq, at, hash, bytes, posts, loop_guard,
+                    EXISTS (SELECT 1 FROM requests WHERE room = rooms.room) AS requests,
+                    EXISTS (SELECT 1 FROM invites WHERE room = rooms.room) AS invites,
+                    EXISTS (SELECT 1 FROM sanctions WHERE room = rooms.room) AS sanctions,
+                    EXISTS (SELECT 1 FROM routes WHERE room = rooms.room) AS routes
+                 FROM rooms, (SELECT seq, at, hash, bytes, posts, loop_guard FROM entries
+                    WHERE room = (SELECT room FROM rooms WHERE did = $1) ORDER BY seq DESC LIMIT 1) AS tip
+                 WHERE did = $1",
+                did
             );
-            let which = db.one(which, Ok).await?.ok_or(StoreError::Corrupt("rooms"))?;
+            let Some(which) = db.one(found, Ok).await? else { return Ok(None) };
+            let ((room, identity), tip) = (rooms::with_identity(&which, master_key)?, entries::tip_in(&which)?);
+            let key = room.key;
             Ok(Some(Snapshot {
                 identity: Arc::new(identity),
                 mls: mls::status(db, &room).await?,

@@ -21,6 +21,9 @@ use super::{Inner, MasterKey, PATIENCE, Store, Tenant, commit, tenants};
 /// Stands for the last migration.
 pub(super) const LATEST: i64 = i64::MAX;
 
+/// The pool pings a connection as it takes it back, so one that is lent again this soon needs no second ping.
+const TRUSTED_FOR: Duration = Duration::from_millis(100);
+
 /// Where the data is.
 pub(crate) enum Location<'a> {
     Postgres(&'a str),
@@ -112,7 +115,11 @@ impl Store {
 }
 
 fn pool<DB: Database>(options: &<DB::Connection as sqlx::Connection>::Options, size: u32) -> sqlx::Pool<DB> {
-    PoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(5)).connect_lazy_with(options.clone())
+    let limits = PoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(5));
+    let checks = limits.test_before_acquire(false).before_acquire(|db: &mut DB::Connection, seen| {
+        Box::pin(async move { if seen.idle_for < TRUSTED_FOR { Ok(true) } else { db.ping().await.map(|()| true) } })
+    });
+    checks.connect_lazy_with(options.clone())
 }
 
 async fn open_postgres(url: &str) -> anyhow::Result<PgConnectOptions> {

@@ -10,7 +10,8 @@ use roomhub_protocol::room::page::Hash;
 use roomhub_protocol::room::policy::{Admission, Confidentiality, History, Lifetime, Role, Visibility};
 use serde::de::DeserializeOwned;
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::PgRow;
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::query::Query;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, SqlSafeStr, SqlStr, Sqlite, SqlitePool, Type};
 
@@ -20,8 +21,8 @@ use super::value::{escape, unescape};
 
 /// A statement and the values of its `$1`, `$2`, …
 pub(super) struct Sql {
-    text: SqlStr,
-    values: Vec<Value>,
+    pub text: SqlStr,
+    pub values: Vec<Value>,
 }
 
 macro_rules! sql {
@@ -121,6 +122,13 @@ macro_rules! query {
     };
 }
 
+impl Sql {
+    /// For binding what only Postgres takes.
+    pub(super) fn into_postgres(self) -> Query<'static, Postgres, PgArguments> {
+        query!(self)
+    }
+}
+
 impl Connection {
     pub(super) async fn execute(&mut self, sql: Sql) -> Result<(), StoreError> {
         match self {
@@ -171,6 +179,14 @@ impl Row {
             Self::Sqlite(row) => row.try_get(column)?,
         };
         T::from_column(stored).ok_or(StoreError::Corrupt(column))
+    }
+
+    /// The bytes of a column, without a copy.
+    pub(super) fn bytes(&self, column: &'static str) -> Result<Option<&[u8]>, StoreError> {
+        Ok(match self {
+            Self::Postgres(row) => row.try_get(column)?,
+            Self::Sqlite(row) => row.try_get(column)?,
+        })
     }
 
     pub(super) fn json<T: DeserializeOwned>(&self, column: &'static str) -> Result<T, StoreError> {

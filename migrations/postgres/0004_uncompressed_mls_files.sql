@@ -1,0 +1,2 @@
+-- These are mostly keys, which do not shrink, and a part of a file can be read alone only if it is not compressed.
+ALTER TABLE mls_files ALTER COLUMN data SET STORAGE EXTERNAL;
