@@ -22,31 +22,36 @@ mod tenants;
 mod tokens;
 mod work;
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
-use actix_web::dev::{Server, Service as _, ServiceRequest};
-
+use actix_http::HttpService;
+use actix_service::{ServiceFactoryExt as _, fn_service, map_config};
+use actix_web::dev::{AppConfig, Server, Service as _, ServiceRequest};
 use actix_web::middleware::{NormalizePath, from_fn};
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError as _, web};
+use actix_web::{App, HttpRequest, HttpResponse, ResponseError as _, web};
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::overview::share_totals;
-use crate::http::{self, Problem};
+use crate::http::{self, HttpStream, Problem};
 use crate::supervisor::Supervisor;
 use crate::telemetry::Scraper;
 
 /// The server, which runs once it is polled. With `monitors`, health checks and metrics are served there and only there.
+/// Once `stopping` is cancelled, it closes each connection that has no call under way.
 pub(crate) fn serve(
     operators: TcpListener,
     monitors: Option<TcpListener>,
     supervisor: Arc<Supervisor>,
     token: &str,
     scraper: Scraper,
+    stopping: CancellationToken,
 ) -> std::io::Result<Server> {
     let (token, locks) = (auth::ConfiguredToken::new(token), web::Data::new(idempotency::Locks::default()));
     let for_operators = operators.local_addr()?;
     let for_monitors = monitors.as_ref().unwrap_or(&operators).local_addr()?;
-    let app = move || {
+    let app = move |address: SocketAddr| {
         let api = web::scope("/v1")
             .wrap(from_fn(auth::authenticate))
             .configure(rooms::routes)
@@ -70,18 +75,41 @@ pub(crate) fn serve(
             .wrap_fn(move |request: ServiceRequest, service| {
                 let is_for_monitors = health::PATHS.contains(&request.match_info().as_str());
                 let listener = if is_for_monitors { for_monitors } else { for_operators };
-                let served = (request.app_config().local_addr() == listener).then(|| service.call(request));
+                let served = (address == listener).then(|| service.call(request));
                 async { served.ok_or_else(nothing_here)?.await }
             })
             .wrap(NormalizePath::trim())
+            .wrap_fn(|mut request, service| {
+                http::guard_request(&mut request);
+                service.call(request)
+            })
             .service((health::live, health::ready, health::metrics))
             .configure(openapi::routes)
             .configure(console::routes)
             .service(api)
             .default_service(web::to(no_route))
     };
-    let server = HttpServer::new(app).workers(1).disable_signals().shutdown_timeout(2).listen(operators)?;
-    Ok(monitors.into_iter().try_fold(server, HttpServer::listen)?.run())
+    // actix-web's own server would take the socket as it is, without a bound on pipelining.
+    let mut server = Server::build().workers(1).disable_signals().shutdown_timeout(2);
+    for listener in [operators].into_iter().chain(monitors) {
+        let (address, app, stopping) = (listener.local_addr()?, app.clone(), stopping.clone());
+        server = server.listen(address.to_string(), listener, move || {
+            let stopping = stopping.clone();
+            let http = HttpService::build()
+                .client_request_timeout(http::HEAD_PATIENCE)
+                .client_disconnect_timeout(http::CLOSE_PATIENCE)
+                .keep_alive(http::KEEP_ALIVE)
+                .graceful_shutdown_signal(move || stopping.clone().cancelled_owned())
+                .on_connect_ext(http::guard_connection)
+                .h1(map_config(app(address), |()| AppConfig::default()));
+            fn_service(async |stream: TcpStream| {
+                stream.set_nodelay(true)?;
+                Ok((HttpStream::new(stream), None))
+            })
+            .and_then(http)
+        })?;
+    }
+    Ok(server.run())
 }
 
 fn nothing_here() -> Problem {

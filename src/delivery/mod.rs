@@ -19,4 +19,4 @@ pub(crate) use feed::{Feed, Feeds, Follower, News};
 
 pub(crate) use presence::{Presence, Served};
 pub(crate) use reader::{Reader, Seat, Stop, cursor_ahead, history_pruned};
-pub(crate) use subscription::{subscription, text_frame};
+pub(crate) use subscription::{append_frame, subscription, text_frame};

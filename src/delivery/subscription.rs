@@ -21,7 +21,7 @@ pub(crate) fn text_frame(text: &str) -> Bytes {
     frame.freeze()
 }
 
-fn append_frame(frames: &mut BytesMut, text: &str) {
+pub(crate) fn append_frame(frames: &mut BytesMut, text: impl AsRef<[u8]>) {
     Parser::write_message(frames, text, OpCode::Text, true, false);
 }
 

@@ -135,7 +135,7 @@ impl Gateway {
 
     /// Counts and remembers a refusal, and holds it against `payer` unless it only tells them to wait.
     pub(super) fn note_refusal(&self, payer: Client, subject: Option<Subject>, refusal: &Refusal) {
-        telemetry::count_refusal(refusal.reason);
+        telemetry::count_refusals(refusal.reason, 1);
         if let Some(subject) = subject {
             self.supervisor.refusals.remember(subject, refusal);
         }

@@ -19,14 +19,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::pipelining::HttpStream;
-use super::{Gateway, chunked, routes, ws};
-use crate::http::Problem;
+use super::{Gateway, routes, ws};
+use crate::http::{self, HttpStream, Problem};
 use crate::telemetry;
 
-/// How long a request's head may take to arrive.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// A quarter of the descriptors is left for pushes, up to as many as can be under way.
 const PUSH_FILES: usize = 4096;
 /// How many connections that are turned away may stay open until they have read why.
@@ -81,13 +77,10 @@ impl Gateway {
     async fn serve(self: Arc<Self>, mut connections: mpsc::Receiver<(std::net::TcpStream, Place)>) {
         let app = map_config(routes::app(self.clone()), |()| AppConfig::default());
         let factory = HttpService::build()
-            .client_request_timeout(REQUEST_PATIENCE)
-            .client_disconnect_timeout(Duration::from_secs(2))
-            .keep_alive(KEEP_ALIVE)
-            .on_connect_ext(|stream: &HttpStream, connection| {
-                stream.prepare(connection);
-                chunked::prepare(connection);
-            })
+            .client_request_timeout(http::HEAD_PATIENCE)
+            .client_disconnect_timeout(http::CLOSE_PATIENCE)
+            .keep_alive(http::KEEP_ALIVE)
+            .on_connect_ext(http::guard_connection)
             .upgrade(fn_service(move |(request, framed)| ws::upgrade(self.clone(), request, framed)))
             .h1(app);
         let service = factory.new_service(()).await.expect("the app has no fallible set-up");
@@ -116,7 +109,7 @@ pub(crate) fn bound_stalls(socket: &TcpSocket, patience: Duration) {
 
 /// Answers whatever the client is about to ask with `refusal`.
 fn turn_away(mut stream: std::net::TcpStream, refusal: Refusal, farewells: &Arc<Semaphore>) {
-    telemetry::count_refusal(refusal.reason);
+    telemetry::count_refusals(refusal.reason, 1);
     // A new socket has room for it.
     let written = stream.write_all(Problem::from(refusal).last_words().as_bytes());
     let (Ok(()), Ok(permit)) = (written, farewells.clone().try_acquire_owned()) else { return };

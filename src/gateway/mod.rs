@@ -6,7 +6,7 @@
 mod addresses;
 mod body;
 mod cards;
-mod chunked;
+
 mod deposits;
 mod forwarded;
 mod intake;
@@ -15,7 +15,7 @@ mod lanes;
 mod listener;
 mod messages;
 mod pages;
-mod pipelining;
+
 mod routes;
 mod ws;
 

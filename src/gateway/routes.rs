@@ -13,7 +13,7 @@ use actix_web::{
 use roomhub_protocol::Did;
 use roomhub_protocol::room::card::{CARD_PATH, OLDER_CARD_PATH, SIGNED_CARD_PATH};
 
-use super::{Gateway, cards, chunked, deposits, messages, pages};
+use super::{Gateway, cards, deposits, messages, pages};
 use crate::http::{self, Problem};
 use crate::store::no_such_room;
 
@@ -41,8 +41,7 @@ pub(super) fn app(
         .wrap(headers)
         .wrap(NormalizePath::trim())
         .wrap_fn(move |mut request, service| {
-            chunked::hold_body(&mut request);
-            super::pipelining::note_handled(&request);
+            http::guard_request(&mut request);
             let (gateway, token) = (shared.clone(), shared.busy.token());
             let response = service.call(request);
             async move {

@@ -15,6 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use self::data_dir::DataDir;
 use crate::config::{Config, DEFAULT_DATA_DIR, ServeArgs};
@@ -74,7 +75,8 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     admin::share_totals(&cluster, scraper.clone());
     node::join(&supervisor).await;
     let monitors = monitors.map(TcpListener::into_std).transpose()?;
-    let admin = admin::serve(operators.into_std()?, monitors, supervisor.clone(), &admin_token, scraper)?;
+    let (operators, admin_stops) = (operators.into_std()?, CancellationToken::new());
+    let admin = admin::serve(operators, monitors, supervisor.clone(), &admin_token, scraper, admin_stops.clone())?;
     let admin_handle = admin.handle();
     actix::spawn(admin);
     announce(&config, &origin, &admin_url, metrics_url.as_deref(), json);
@@ -91,15 +93,15 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
     };
     let mut outcome = Ok(());
     tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            () = gateway.accept(members, &arbiters) => {}
-            () = jobs::run(supervisor.clone(), config.audit_retention_days) => {}
-            () = supervisor.keep_up() => {}
-    () = gateway.send_away_while_sidelined() => {}
-            () = sweep => {}
-            error = key_retired(&store) => outcome = Err(error),
-        }
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = gateway.accept(members, &arbiters) => {}
+        () = jobs::run(supervisor.clone(), config.audit_retention_days) => {}
+        () = supervisor.keep_up() => {}
+        () = gateway.send_away_while_sidelined() => {}
+        () = sweep => {}
+        error = key_retired(&store) => outcome = Err(error),
+    }
 
     tracing::info!("stopping: finishing what was accepted");
     cluster.begin_leaving();
@@ -107,6 +109,7 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
         finish("the other nodes", cluster.hand_over()).await;
     }
     finish("connections", gateway.close()).await;
+    admin_stops.cancel();
     finish("admin calls", admin_handle.stop(true)).await;
     finish("the lease", cluster.leave()).await;
     finish("the store", store.close()).await;

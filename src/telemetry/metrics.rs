@@ -180,8 +180,8 @@ pub(crate) fn count_admin_request(status: u16) {
     metrics::counter!("roomhub_admin_requests_total", "status" => status.to_string()).increment(1);
 }
 
-pub(crate) fn count_refusal(reason: Reason) {
-    metrics::counter!("roomhub_refusals_total", "reason" => <&str>::from(reason)).increment(1);
+pub(crate) fn count_refusals(reason: Reason, count: u64) {
+    metrics::counter!("roomhub_refusals_total", "reason" => <&str>::from(reason)).increment(count);
 }
 
 pub(crate) fn count_mission_request(closed: &Request) {

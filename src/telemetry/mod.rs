@@ -11,7 +11,7 @@ use std::io::IsTerminal as _;
 use tracing_subscriber::EnvFilter;
 
 pub(crate) use self::metrics::{
-    METRICS, Scraper, count_admin_request, count_mission_request, count_refusal, install_metrics,
+    METRICS, Scraper, count_admin_request, count_mission_request, count_refusals, install_metrics,
 };
 pub(crate) use self::refusals::{Refusals, Refused, Subject, latest_refusals};
 pub(crate) use self::tasks::spawn;

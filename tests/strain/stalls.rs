@@ -163,8 +163,8 @@ async fn a_body_that_nobody_wants_is_not_waited_for() {
 #[tokio::test]
 async fn a_connection_may_pipeline_only_a_few_requests_and_send_any_number_in_turn() {
     let hub = lone_hub(&["--post-rate", "0"]).await;
-    let answers_to = async |batches: usize, size: usize| {
-        let mut stream = TcpStream::connect(hub.url.trim_start_matches("http://")).await.unwrap();
+    let answers_to = async |url: &str, batches: usize, size: usize| {
+        let mut stream = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
         let batch = "GET /nothing HTTP/1.1\r\nhost: hub\r\nx-forwarded-version: HTTP/1.1\r\n\r\n".repeat(size);
         let (mut said, mut chunk) = (String::new(), [0; 4096]);
         for sent in 1..=batches {
@@ -176,8 +176,10 @@ async fn a_connection_may_pipeline_only_a_few_requests_and_send_any_number_in_tu
         }
         said.matches("HTTP/1.1 404").count()
     };
-    assert_eq!(within_deadline("answers", answers_to(40, 7)).await, 280);
-    assert!(within_deadline("the hub to hang up", answers_to(1, 1000)).await < 1000);
+    for url in [&hub.url, &hub.admin.url] {
+        assert_eq!(within_deadline("answers", answers_to(url, 40, 7)).await, 280);
+        assert!(within_deadline("the hub to hang up", answers_to(url, 1, 1000)).await < 1000);
+    }
 }
 
 #[tokio::test]

@@ -25,8 +25,8 @@ use futures_util::SinkExt as _;
 use self::connection::Connection;
 use self::socket::Socket;
 use super::addresses::Holding;
-use super::pipelining::HttpStream;
 use super::{Gateway, routes};
+use crate::http::HttpStream;
 use crate::http::Problem;
 use crate::store::unavailable;
 

@@ -6,14 +6,14 @@
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use roomhub_protocol::message::rpc::{Dialect, Request};
 use roomhub_protocol::{Reason, Refusal, json};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::socket::{Ending, Received, Socket};
-use crate::delivery::text_frame;
+use crate::delivery::append_frame;
 use crate::gateway::lanes::overloaded;
 use crate::telemetry;
 
@@ -67,7 +67,7 @@ impl WaitingCalls {
                     self.calls.push_back(Bytes::copy_from_slice(&call));
                 }
                 Poll::Ready(Ok(Received::Text(call))) => {
-                    socket.queue(refusal.get_or_insert_with(Overloaded::new).answer(&call));
+                    refusal.get_or_insert_with(Overloaded::new).refuse(&call);
                     refusals_left -= 1;
                 }
                 Poll::Ready(Ok(Received::Nothing)) => refusals_left -= 1,
@@ -75,6 +75,7 @@ impl WaitingCalls {
                 Poll::Pending => break,
             }
         }
+        refusal.into_iter().for_each(|refusal| socket.queue(refusal.finish()));
     }
 }
 
@@ -87,14 +88,17 @@ fn cost(call: &Bytes) -> usize {
 struct Overloaded {
     refusal: Refusal,
     errors: [Option<Box<RawValue>>; 2],
+    count: u64,
+    answer: Vec<u8>,
+    frames: BytesMut,
 }
 
 impl Overloaded {
     fn new() -> Self {
-        Self { refusal: overloaded(), errors: [None, None] }
+        Self { refusal: overloaded(), errors: [None, None], count: 0, answer: Vec::new(), frames: BytesMut::new() }
     }
 
-    fn answer(&mut self, call: &[u8]) -> Bytes {
+    fn refuse(&mut self, call: &[u8]) {
         #[derive(Serialize)]
         struct Refused<'a> {
             jsonrpc: &'a str,
@@ -102,14 +106,22 @@ impl Overloaded {
             error: &'a RawValue,
         }
 
-        telemetry::count_refusal(Reason::Overloaded);
+        self.count += 1;
         let (id, dialect) =
             Request::skim(call).map_or((Some(RawValue::NULL), Dialect::V03), |call| (call.id, call.dialect()));
         // A notification gets no answer.
-        let Some(id) = id else { return Bytes::new() };
+        let Some(id) = id else { return };
         let error = &mut self.errors[usize::from(dialect == Dialect::V1)];
         let error = error.get_or_insert_with(|| json::raw(&self.refusal.to_error(dialect)));
-        text_frame(&json::text(&Refused { jsonrpc: "2.0", id, error }))
+        self.answer.clear();
+        serde_json::to_writer(&mut self.answer, &Refused { jsonrpc: "2.0", id, error }).expect("it is only text");
+        append_frame(&mut self.frames, &self.answer);
+    }
+
+    /// The frames of all the answers.
+    fn finish(self) -> Bytes {
+        telemetry::count_refusals(Reason::Overloaded, self.count);
+        self.frames.freeze()
     }
 }
 
@@ -118,7 +130,6 @@ mod tests {
     use std::future::poll_fn;
 
     use actix_http::ws::{OpCode, Parser};
-    use bytes::BytesMut;
     use serde_json::{Value, json};
     use tokio::io::AsyncReadExt as _;
     use tokio::net::{TcpListener, TcpStream};

@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer as _};
 use serde_json::value::RawValue;
 
 /// How deeply a request may nest arrays and objects.
@@ -81,6 +81,18 @@ impl<'a> Object<'a> {
         serde_json::from_str(text).ok()
     }
 
+    /// The first fields of `text`, up to where each of `keys` has been seen. The rest is not looked at.
+    pub fn start(text: &'a str, keys: &[&str]) -> Self {
+        let (mut object, mut unseen) = (Self::default(), keys.to_vec());
+        let is_last = |key: &str| {
+            unseen.retain(|wanted| *wanted != key);
+            unseen.is_empty()
+        };
+        // The reader complains of an object that is left unfinished.
+        serde_json::Deserializer::from_str(text).deserialize_map(Fields(&mut object, is_last)).ok();
+        object
+    }
+
     /// The field's value, unless it is absent or `null`.
     pub fn get(&self, key: &str) -> Option<&'a RawValue> {
         let (_, value) = self.0.iter().rfind(|(name, _)| name == key)?;
@@ -126,25 +138,33 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields;
+        let mut object = Object::default();
+        deserializer.deserialize_map(Fields(&mut object, |_: &str| false))?;
+        Ok(object)
+    }
+}
 
-        impl<'de> Visitor<'de> for Fields {
-            type Value = Object<'de>;
+/// Adds fields to an object, up to the one whose key is said to be the last.
+struct Fields<'o, 'a, F>(&'o mut Object<'a>, F);
 
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("an object")
-            }
+impl<'de: 'a, 'a, F: FnMut(&str) -> bool> Visitor<'de> for Fields<'_, 'a, F> {
+    type Value = ();
 
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut fields = Vec::with_capacity(8);
-                while let Some((Text(key), value)) = map.next_entry()? {
-                    fields.push((key, value));
-                }
-                Ok(Object(fields))
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let Self(Object(fields), mut is_last) = self;
+        fields.reserve(8);
+        while let Some((Text(key), value)) = map.next_entry()? {
+            let is_last = is_last(&key);
+            fields.push((key, value));
+            if is_last {
+                break;
             }
         }
-
-        deserializer.deserialize_map(Fields)
+        Ok(())
     }
 }
 
@@ -242,6 +262,14 @@ mod tests {
         let object = Object::parse(r#"{"a":"1","\u0061":"2","b":"3","b":null}"#).unwrap();
         assert_eq!(object.string("a").unwrap().unwrap(), "2");
         assert!(object.get("b").is_none());
+    }
+
+    #[test]
+    fn the_start_ends_with_the_last_key_that_is_wanted() {
+        let keys = |text| Object::start(text, &["a", "b"]).fields().map(|(key, _)| key).collect::<String>();
+        assert_eq!(keys(r#"{"b":1,"x":{"a":2},"a":3,"y":4,broken"#), "bxa");
+        assert_eq!(keys(r#"{"b":1,"x":2}"#), "bx");
+        assert_eq!(keys("[1]"), "");
     }
 
     #[test]

@@ -48,9 +48,9 @@ impl<'a> Request<'a> {
         Self::of(&Object::strict(body)?)
     }
 
-    /// Reads only enough to refuse a request. What its fields hold is not checked, which saves a pass over it.
+    /// Reads only enough to refuse a request: up to its `id` and `method`, which mostly come before its `params`.
     pub fn skim(body: &'a [u8]) -> Option<Self> {
-        Self::of(&Object::parse(str::from_utf8(body).ok()?)?).ok()
+        Self::of(&Object::start(str::from_utf8(body).ok()?, &["id", "method"])).ok()
     }
 
     fn of(request: &Object<'a>) -> Result<Self, JsonError> {

@@ -1,7 +1,12 @@
 //! What the members' and the operator's HTTP servers have in common.
 
+mod chunked;
+mod pipelining;
+
 use std::time::Duration;
 
+use actix_http::Extensions;
+use actix_web::dev::ServiceRequest;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{ALLOW, RETRY_AFTER};
 use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError, web};
@@ -10,10 +15,26 @@ use roomhub_protocol::message::MAX_BODY_BYTES;
 use roomhub_protocol::{Reason, Refusal};
 use serde::Serialize;
 
+pub(crate) use self::pipelining::HttpStream;
 use crate::store::StoreError;
 
+/// How long a request's head may take to arrive.
+pub(crate) const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// How long a request's body may take to arrive.
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Sets up the bounds that the HTTP server lacks. Each of the connection's requests must then pass [`guard_request`].
+pub(crate) fn guard_connection(stream: &HttpStream, connection: &mut Extensions) {
+    stream.prepare(connection);
+    chunked::prepare(connection);
+}
+
+pub(crate) fn guard_request(request: &mut ServiceRequest) {
+    chunked::hold_body(request);
+    pipelining::note_handled(request);
+}
 
 /// An RFC 9457 problem document.
 #[derive(Debug, Serialize, utoipa::ToSchema, thiserror::Error)]

@@ -17,8 +17,8 @@ use tokio::net::TcpStream;
 
 const MOST_WAITING: usize = 15;
 
-/// A member's connection, for as long as it speaks HTTP.
-pub(super) struct HttpStream {
+/// A connection, for as long as it speaks HTTP.
+pub(crate) struct HttpStream {
     stream: TcpStream,
     /// The last eight bytes that were read.
     tail: u64,
@@ -35,7 +35,7 @@ fn is_version(tail: u64) -> bool {
 }
 
 impl HttpStream {
-    pub(super) fn new(stream: TcpStream) -> Self {
+    pub(crate) fn new(stream: TcpStream) -> Self {
         Self { stream, tail: 0, waiting: Waiting::default() }
     }
 
@@ -43,7 +43,7 @@ impl HttpStream {
         connection.insert(self.waiting.clone());
     }
 
-    pub(super) fn into_inner(self) -> TcpStream {
+    pub(crate) fn into_inner(self) -> TcpStream {
         self.stream
     }
 }
