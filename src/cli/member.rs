@@ -20,6 +20,7 @@ use super::output::{Output, Screen};
 use super::{Options, chat, group, member_only, render, resync, work};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Verb {
     /// Print this identity's DID, making its key if there is none yet
     Id,

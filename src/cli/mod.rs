@@ -60,7 +60,9 @@ struct Options {
     retry_seconds: u64,
 }
 
+// Building the arguments of every verb would take longer than a post does, so each is built when it is chosen.
 #[derive(Subcommand)]
+#[command(defer = true)]
 #[allow(clippy::large_enum_variant, reason = "there is one for each run")]
 enum Command {
     /// Run a hub
@@ -147,7 +149,8 @@ mod tests {
 
     #[test]
     fn every_operation_has_a_verb() {
-        let cli = Cli::command();
+        let mut cli = Cli::command();
+        cli.build();
         // `route` without a route shows the status.
         // The client library performs the `mls.` ones by itself.
         let is_a_users = |kind: &&OpKind| **kind != OpKind::RouteStatus && !kind.to_string().starts_with("mls.");

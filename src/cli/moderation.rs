@@ -69,6 +69,7 @@ impl Moderated for Room {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Verb {
     /// List a room's members
     Members(InRoom),

@@ -16,6 +16,7 @@ use crate::maintenance::{self, Rotated, files};
 use crate::store::backup::{Contents, Migrated};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(in crate::cli) enum Maintenance {
     /// Write a snapshot of a hub's store to a file, while the hub serves or not
     Backup {

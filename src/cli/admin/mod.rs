@@ -38,6 +38,7 @@ pub(super) struct AdminArgs {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Verb {
     /// Create, list, change and delete rooms
     #[command(subcommand)]

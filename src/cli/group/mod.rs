@@ -22,6 +22,7 @@ use super::member::Member;
 use super::output::{self, Output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Verb {
     /// Start a group with yourself in it
     Create {

@@ -30,6 +30,7 @@ use super::output::Output;
 use super::render::facts;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Verb {
     /// Start a flow: something to agree on, with options and a deadline
     Propose(flows::Propose),
