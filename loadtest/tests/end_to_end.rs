@@ -313,7 +313,7 @@ fn growth_gets_each_shape_past_a_hub() {
 #[test]
 #[ignore = "needs nats-server in PATH, and Postgres's initdb and postgres"]
 fn wide_sets_every_shape_beside_a_floor() {
-    assert_measured(&report("wide --shrink 1000 --duration 60ms --repeat 1"), 29);
+    assert_measured(&report("wide --shrink 1000 --duration 60ms --repeat 1"), 30);
 }
 
 #[test]

@@ -101,7 +101,7 @@ async fn measure(
     progress.each("warming up", 32, async |_| hub.admin.get(ADMIN_CALLS[0].2).await).await?;
     for (key, label, path) in ADMIN_CALLS {
         let mut latencies = Latencies::default();
-        for _ in 0..3 {
+        for _ in 0..9 {
             let start = Instant::now();
             hub.admin.get(path).await?;
             latencies.record(start.elapsed());

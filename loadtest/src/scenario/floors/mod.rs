@@ -38,10 +38,12 @@ pub(super) struct Floors {
     write_large: f64,
     pub(super) exchange: f64,
     pub(super) commit: f64,
+    pub(super) commit_wait: f64,
     pub(super) row: f64,
     pub(super) row_large: f64,
     pub(super) query: f64,
     pub(super) row_read: f64,
+    pub(super) row_scanned: f64,
 }
 
 impl Floors {
@@ -59,10 +61,12 @@ impl Floors {
             write_large: floor("write_large")?,
             exchange: floor("exchange")?,
             commit: floor("commit")?,
+            commit_wait: floor("commit_wait")?,
             row: floor("row")?,
             row_large: floor("row_large")?,
             query: floor("query")?,
             row_read: floor("row_read")?,
+            row_scanned: floor("row_scanned")?,
         })
     }
 

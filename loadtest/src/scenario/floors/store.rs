@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use roomhub_protocol::message::MAX_TEXT_BYTES;
 use rustix::thread::CpuSet;
-use sqlx::{Connection as _, PgConnection};
+use sqlx::{AssertSqlSafe, Connection as _, PgConnection};
 
 use super::TIME_EACH;
 use crate::process::postgres::Postgres;
@@ -17,6 +17,7 @@ use crate::scenario::microseconds_each;
 /// The entry of a post with 256 bytes of text.
 const LINE_BYTES: usize = 560;
 const BATCH: i64 = 256;
+const SCANNED: i64 = 20_000;
 
 pub(super) async fn measure(figures: &mut Figures, binaries: &Path, cores: Option<CpuSet>) -> Result<()> {
     let postgres = Postgres::start(binaries, cores).await?;
@@ -38,7 +39,9 @@ pub(super) async fn measure(figures: &mut Figures, binaries: &Path, cores: Optio
             let query = sqlx::query("INSERT INTO log SELECT * FROM unnest($1, $2)").bind(keys).bind(&lines);
             query.execute(&mut db).await.map(drop)
         };
-        figures.add(key, label, time(&postgres, rows, insert).await?);
+        let (cpu, wait) = time(&postgres, rows, insert).await?;
+        figures.add(key, label, cpu);
+        figures.add("commit_wait_us", "  the wait for it, with the disk's, µs", (rows == 1).then_some(wait));
     }
     for (key, label, rows) in [
         ("query_us", "Postgres: a query for one row, µs", 1),
@@ -48,20 +51,32 @@ pub(super) async fn measure(figures: &mut Figures, binaries: &Path, cores: Optio
             let query = sqlx::query("SELECT seq, line FROM log WHERE seq BETWEEN 1 AND $1").bind(rows);
             query.fetch_all(&mut db).await.map(drop)
         };
-        figures.add(key, label, time(&postgres, rows, select).await?);
+        figures.add(key, label, time(&postgres, rows, select).await?.0);
     }
+
+    // About the size of a room's row.
+    let names = format!("CREATE TABLE names AS SELECT repeat('a', 400) AS name FROM generate_series(1, {SCANNED})");
+    sqlx::raw_sql(AssertSqlSafe(names)).execute(&mut db).await?;
+    let count = async || sqlx::query("SELECT count(*) FROM names WHERE name <> ''").fetch_one(&mut db).await.map(drop);
+    figures.add("row_scanned_us", "Postgres: a row counted in a scan, µs", time(&postgres, SCANNED, count).await?.0);
     Ok(())
 }
 
-async fn time(postgres: &Postgres, rows: i64, mut statement: impl AsyncFnMut() -> sqlx::Result<()>) -> Result<f64> {
+/// Postgres's CPU for each of the statement's rows, and the time that passes.
+async fn time(
+    postgres: &Postgres,
+    rows: i64,
+    mut statement: impl AsyncFnMut() -> sqlx::Result<()>,
+) -> Result<(f64, f64)> {
     // Postgres plans a prepared statement afresh for its first five uses.
     for _ in 0..6 {
         statement().await?;
     }
-    let (start, before, mut done) = (Instant::now(), family_cpu(postgres.process.id())?, 0);
+    let (before, start, mut done) = (family_cpu(postgres.process.id())?, Instant::now(), 0);
     while done == 0 || start.elapsed() < TIME_EACH {
         statement().await?;
         done += rows as u64;
     }
-    Ok(microseconds_each(family_cpu(postgres.process.id())?.saturating_sub(before), done))
+    let (waited, cpu) = (start.elapsed(), family_cpu(postgres.process.id())?.saturating_sub(before));
+    Ok((microseconds_each(cpu, done), microseconds_each(waited, done)))
 }

@@ -7,15 +7,20 @@ use anyhow::Result;
 
 use super::Suite;
 use super::floors::{self, FLOORS, Floors};
-use crate::report::Report;
 use crate::report::rows::{Row, Spread, Target};
+use crate::report::{Report, Subject};
 
 /// The widest gap comes first.
 pub(crate) async fn run(suite: &Suite<'_>) -> Result<Report> {
-    let measure_floors = async |_: &&str| floors::measure(suite.launcher.postgres(), suite.launcher.cores).await;
-    let mut subjects = suite.interleave(&[FLOORS], measure_floors).await?;
-    subjects.extend(deliveries::run(suite).await?);
+    // Before, between and after the shapes, since a machine's speed can change over these minutes.
+    let measure_floors = async || {
+        suite.progress.run(FLOORS.into());
+        floors::measure(suite.launcher.postgres(), suite.launcher.cores).await
+    };
+    let (first, mut subjects) = (measure_floors().await?, deliveries::run(suite).await?);
+    let second = measure_floors().await?;
     subjects.extend(requests::run(suite).await?);
+    subjects.insert(0, Subject::new(FLOORS.into(), vec![first, second, measure_floors().await?]));
 
     let mut report = suite.report("Each shape beside its floor", subjects);
     let floors = Floors::of(&report)?;

@@ -57,6 +57,11 @@ pub(super) fn rows(report: &Report, floors: &Floors, suite: &Suite) -> Vec<Row> 
         (format!("{} members", secret_members(suite)), format!("{} rooms", suite.size(STORED_ROOMS)));
     let signed = floors.exchange + floors.verify + floors.sign;
     let committed = ("exchange, check, commit, reply", signed + floors.commit);
+    // The roster changes, and then the group.
+    let regrouped = (
+        "exchange, check, commit and reply twice; once of 64 KiB",
+        2.0 * committed.1 - floors.verify + floors.check_large + floors.row_large,
+    );
     let mut shapes = vec![
         ("A post over HTTP, alone: CPU, µs".into(), WORK, "cpu_per_post_us".into(), committed),
         ("Posts over HTTP, 64 at once: CPU each, µs".into(), WORK, "cpu_per_concurrent_post_us".into(), {
@@ -65,13 +70,12 @@ pub(super) fn rows(report: &Report, floors: &Floors, suite: &Suite) -> Vec<Row> 
         ("A turn of a flow: CPU, µs".into(), WORK, "cpu_per_turn_us".into(), committed),
         ("A mission's request: CPU, µs".into(), WORK, "cpu_per_request_us".into(), committed),
         ("A join: CPU, µs".into(), JOINS, "cpu_per_join_us".into(), committed),
-        ("A member-only post: hub's CPU, µs".into(), &secret, "cpu_per_post_us".into(), committed),
-        ("A member-only removal: hub's CPU, µs".into(), &secret, "cpu_per_removal_us".into(), {
-            (
-                "exchange, commit, reply; check and row of 64 KiB",
-                committed.1 - floors.verify + floors.check_large + floors.row_large,
-            )
+        ("A member-only post: hub's CPU, µs".into(), &secret, "cpu_per_post_us".into(), {
+            // A sender must first read whether the group has changed.
+            ("exchange, check and reply twice; commit", signed + committed.1)
         }),
+        ("A member-only join: hub's CPU, µs".into(), &secret, "cpu_per_join_us".into(), regrouped),
+        ("A member-only removal: hub's CPU, µs".into(), &secret, "cpu_per_removal_us".into(), regrouped),
         ("Waking a room: CPU, µs".into(), &stored, "cpu_per_wake_us".into(), {
             ("check, query, reply, write", floors.verify + floors.query + floors.sign + floors.write(900))
         }),
@@ -83,12 +87,12 @@ pub(super) fn rows(report: &Report, floors: &Floors, suite: &Suite) -> Vec<Row> 
     for tool in ["library", "command line", "MCP"] {
         let (read, send) = (format!("{log}_read_per_entry_us"), format!("{log}_send_ms"));
         shapes.push((format!("Reading, {tool}: an entry, µs"), tool, read, ("check", floors.verify)));
-        let both_ends = ("both ends, commit", (2.0 * signed + floors.commit) / 1e3);
+        let both_ends = ("both ends, wait for a commit", (2.0 * signed + floors.commit_wait) / 1e3);
         shapes.push((format!("Sending, {tool}: ms"), tool, send, both_ends));
     }
-    let reading = |rows: usize| (floors.exchange + floors.query + floors.row_read * rows as f64) / 1e3;
-    let (page, all) =
-        (("query, 50 rows read", reading(50)), ("a row read for each room", reading(suite.size(STORED_ROOMS))));
+    let asking = |rows: f64| (floors.exchange + floors.query + rows) / 1e3;
+    let page = ("exchange, query, 50 rows read", asking(50.0 * floors.row_read));
+    let all = ("a row scanned for each room", asking(suite.size(STORED_ROOMS) as f64 * floors.row_scanned));
     for (call, floor) in [("list", page), ("search", all), ("overview", all), ("usage", all)] {
         shapes.push((format!("Admin {call} with 100,000 rooms: ms"), &stored, format!("{call}_ms"), floor));
     }

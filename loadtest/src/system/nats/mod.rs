@@ -120,8 +120,9 @@ impl System for Nats {
     async fn make_rooms(&self, load: &Workload, _: &[Identity], progress: &Progress) -> Result<Vec<Did>> {
         let make = async |room| {
             if self.jetstream {
-                // A stream for each room spares its consumers a filter.
-                let stream = json!({"name": format!("r{room}"), "subjects": [format!("r.{room}")], "storage": "file"});
+                // A stream for each room spares its consumers a filter. Since 2.12 it can acknowledge before it writes.
+                let (name, subject) = (format!("r{room}"), format!("r.{room}"));
+                let stream = json!({"name": name, "subjects": [subject], "storage": "file", "persist_mode": "async"});
                 self.manage(&format!("STREAM.CREATE.r{room}"), &stream).await?;
             }
             Ok(Identity::generate().did())
