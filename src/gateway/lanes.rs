@@ -30,7 +30,7 @@ struct Width {
 }
 
 const WIDE: Width = Width { turns: 1024, patience: Duration::from_secs(1) };
-const NARROW: Width = Width { turns: 16, patience: Duration::from_millis(5) };
+const NARROW: Width = Width { turns: 8, patience: Duration::from_millis(5) };
 /// After this nobody counts a turn.
 const LOST_AFTER: Duration = Duration::from_secs(10);
 /// How long a tenant counts as busy after filling a narrow lane, and as present after a message.

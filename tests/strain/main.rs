@@ -1,4 +1,4 @@
-//! The hub under strain: clients that crawl, stall or vanish, too few descriptors, and proxies.
+//! The hub under strain: clients that crawl, stall or vanish, too few descriptors, a full disk, and proxies.
 //!
 //! These are the parts that need no clock. `loadtest` has the timed trials, at full size.
 #![cfg(target_os = "linux")]
@@ -9,6 +9,7 @@ mod support;
 
 mod budgets;
 mod descriptors;
+mod full_disk;
 mod https_push;
 mod pgbouncer;
 mod stalls;
