@@ -48,7 +48,7 @@ impl Link {
         self.client.connection_state() == State::Connected
     }
 
-    /// The client would keep a packet until it is connected again, and a command must not turn up minutes late.
+    /// The client would keep a packet until it is connected again, when its sender has long given up on it.
     async fn publish(&self, subject: &Subject, packet: Bytes) {
         if self.is_connected() {
             METRICS.link_bytes.increment(packet.len() as u64);

@@ -1,5 +1,6 @@
 //! Connects to NATS.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -139,11 +140,12 @@ fn server_and_login(text: &str) -> Option<(ServerAddr, Option<Login>)> {
 }
 
 fn report(event: Event) {
-    /// Why the last attempt to connect again failed. The client tries several times a second, and for ever.
-    static CAUSE: Mutex<String> = Mutex::new(String::new());
+    /// What has been told since the last connection was made. Each trouble can come several times a second, for ever.
+    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let is_news = TOLD.lock().insert(event.to_string());
     match event {
         Event::Connected => {
-            CAUSE.lock().clear();
+            TOLD.lock().clear();
             METRICS.nats_connected.set(1);
             tracing::info!("connected to NATS");
         }
@@ -151,8 +153,12 @@ fn report(event: Event) {
             METRICS.nats_connected.set(0);
             tracing::warn!("the connection to NATS is lost; other nodes' rooms are unavailable here until it is back");
         }
-        Event::ServerError(error) => tracing::warn!(%error, "NATS refused something; it must allow `roomhub.>`"),
-        Event::ClientError(error) if std::mem::replace(&mut *CAUSE.lock(), error.to_string()) != error.to_string() => {
+        Event::ServerError(error) if is_news => {
+            tracing::warn!(%error, "NATS refused something; allow `roomhub.>` there, and restart this node");
+        }
+        Event::SlowConsumer(_) if is_news => tracing::warn!("this node is behind with NATS's messages, and loses some"),
+        Event::LameDuckMode => tracing::info!("the NATS server is about to stop"),
+        Event::ClientError(error) if is_news => {
             tracing::warn!(%error, "cannot connect to NATS again");
         }
         event => tracing::debug!(%event, "NATS"),

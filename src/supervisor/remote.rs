@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use roomhub_protocol::message::CLOCK_WINDOW_SECONDS;
 use roomhub_protocol::room::op::{Op, OpKind};
 use roomhub_protocol::{Did, Reason, Refusal, json};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ use tokio::time::Instant;
 
 use super::places::{Place, Whereabouts};
 use super::{Request, Supervisor};
+use crate::clock;
 use crate::cluster::{Peer, Topic};
 use crate::delivery::{Feed, Follower, News};
 use crate::room::{Action, Answer, Command};
@@ -29,7 +31,7 @@ const MEMBERS_REMEMBERED: usize = 100_000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToOwner<C = Box<RawValue>> {
-    Command { number: u64, claim: Claim, route: u64, traceparent: Option<String>, command: C },
+    Command { number: u64, claim: Claim, route: u64, sent_at: i64, traceparent: Option<String>, command: C },
     Unfollow { route: u64 },
 }
 
@@ -116,7 +118,8 @@ impl Route {
             self.read_at = Instant::now();
         }
         let (claim, route, traceparent) = (self.ownership.claim, self.number, request.trace.traceparent());
-        self.owner.send(Topic::ToOwner, &(room, ToOwner::Command { number, claim, route, traceparent, command }));
+        let message = ToOwner::Command { number, claim, route, sent_at: clock::now_seconds(), traceparent, command };
+        self.owner.send(Topic::ToOwner, &(room, message));
         METRICS.forwarded_commands.increment(1);
         number
     }
@@ -176,9 +179,9 @@ impl Supervisor {
     }
 
     fn hear_caller(self: &Arc<Self>, peer: &Arc<Peer>, room: Did, message: ToOwner) {
-        let (number, claim, route, traceparent, command) = match message {
-            ToOwner::Command { number, claim, route, traceparent, command } => {
-                (number, claim, route, traceparent, command)
+        let (number, claim, route, sent_at, traceparent, command) = match message {
+            ToOwner::Command { number, claim, route, sent_at, traceparent, command } => {
+                (number, claim, route, sent_at, traceparent, command)
             }
             ToOwner::Unfollow { route } => {
                 return self.feeds.get(room).iter().for_each(|feed| feed.remove_follower((peer.id, route)));
@@ -187,6 +190,10 @@ impl Supervisor {
         let (caller, duty) = (Caller { peer: peer.clone(), number, claim }, self.duties.token());
         if self.is_draining() {
             return caller.turn_away(room);
+        }
+        // NATS's client can hold a packet through an outage, after which the room may have forgotten its repeat.
+        if sent_at.abs_diff(clock::now_seconds()) > CLOCK_WINDOW_SECONDS {
+            return caller.answer(room, Err(unavailable()));
         }
         // Read apart from its message, so that one which this version does not know fails alone.
         let Ok(command) = serde_json::from_str::<Command>(command.get()) else {

@@ -17,8 +17,10 @@ pub(crate) use self::refusals::{Refusals, Refused, Subject, latest_refusals};
 pub(crate) use self::tasks::spawn;
 pub(crate) use self::traces::{Span, Trace, install_traces};
 
-/// actix logs each request or frame that it cannot parse, which would let any stranger fill the log.
-const USUAL_LEVELS: &str = "warn,roomhub=info,sqlx=error,actix_http::h1::dispatcher=off,actix_http::ws=off";
+/// actix logs each request or frame that it cannot parse, which would let any stranger fill the log. NATS's client logs
+/// each attempt to connect, whose cause the hub tells once.
+const USUAL_LEVELS: &str =
+    "warn,roomhub=info,sqlx=error,actix_http::h1::dispatcher=off,actix_http::ws=off,async_nats::connector=off";
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(crate) enum LogFormat {

@@ -20,16 +20,39 @@ use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData};
+use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider, SpanData};
 
 static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
 /// Exports spans from a thread of its own through a bounded queue, so a dead collector holds nothing up.
 pub(crate) struct Exporter(SdkTracerProvider);
 
+/// The specification has these read in any letter case, and an empty one as unset.
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_lowercase()).filter(|value| !value.is_empty())
+}
+
+/// The SDK would take whatever it cannot read as a wish to trace every request, and say nothing.
+fn sampler() -> anyhow::Result<Sampler> {
+    let name = variable("OTEL_TRACES_SAMPLER").unwrap_or("parentbased_always_on".into());
+    let of_roots = name.strip_prefix("parentbased_");
+    let sampler = match of_roots.unwrap_or(&name) {
+        "always_on" => Sampler::AlwaysOn,
+        "always_off" => Sampler::AlwaysOff,
+        "traceidratio" => {
+            let ratio = variable("OTEL_TRACES_SAMPLER_ARG").map_or(Some(1.0), |ratio| ratio.parse().ok());
+            let ratio = ratio.filter(|ratio| (0.0..=1.0).contains(ratio));
+            Sampler::TraceIdRatioBased(ratio.context("OTEL_TRACES_SAMPLER_ARG is a share from 0 to 1, such as 0.01")?)
+        }
+        _ => bail!(
+            "OTEL_TRACES_SAMPLER is always_on, always_off or traceidratio, each also with `parentbased_` in front"
+        ),
+    };
+    Ok(if of_roots.is_some() { Sampler::ParentBased(Box::new(sampler)) } else { sampler })
+}
+
 /// Starts exporting if the standard variables ask for it. It must run outside the async runtime.
 pub(crate) fn install_traces() -> anyhow::Result<Option<Exporter>> {
-    let variable = |name: &str| Some(std::env::var(name).ok()?.trim().to_lowercase()).filter(|value| !value.is_empty());
     let otlp = |name: &str| {
         variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
             .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
@@ -47,13 +70,16 @@ pub(crate) fn install_traces() -> anyhow::Result<Option<Exporter>> {
         );
     }
 
+    // The error itself may quote the endpoint, with its password.
+    let exporter = SpanExporter::builder().with_http().build().ok();
     let exporter =
-        SpanExporter::builder().with_http().build().context("cannot export traces; check OTEL_EXPORTER_OTLP_*")?;
+        exporter.context("cannot export traces; check OTEL_EXPORTER_OTLP_*, whose endpoint must be a URL")?;
     let exporter = Watched { exporter, is_failing: AtomicBool::new(false) };
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
         || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
     let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("roomhub") };
-    let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build();
+    let provider = SdkTracerProvider::builder().with_sampler(sampler()?).with_resource(resource.build());
+    let provider = provider.with_batch_exporter(exporter).build();
     TRACER.get_or_init(|| provider.tracer("roomhub"));
     Ok(Some(Exporter(provider)))
 }
@@ -99,15 +125,16 @@ pub(crate) struct Span(Option<Box<opentelemetry_sdk::trace::Span>>);
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Trace(Option<Arc<SpanContext>>);
 
+fn named_by(traceparent: &str) -> Context {
+    TraceContextPropagator::new().extract(&HashMap::from([("traceparent".into(), traceparent.into())]))
+}
+
 impl Span {
     /// The span of an incoming request, which continues the `traceparent` in its `headers`.
     pub(crate) fn request(name: &'static str, headers: Option<&HeaderMap>) -> Self {
         let Some(tracer) = TRACER.get() else { return Self::default() };
-        let parent = headers.filter(|headers| headers.contains_key("traceparent")).map(|headers| {
-            let field = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
-            let fields: HashMap<_, _> = ["traceparent", "tracestate"].into_iter().filter_map(field).collect();
-            TraceContextPropagator::new().extract(&fields)
-        });
+        // Not `tracestate`, with which a stranger could put 16 KB into each span.
+        let parent = headers.and_then(|headers| headers.get("traceparent")?.to_str().ok()).map(named_by);
         Self::start(tracer, name, SpanKind::Server, &parent.unwrap_or_default())
     }
 
@@ -146,9 +173,7 @@ impl Span {
 impl Trace {
     /// The trace that another node's [`Trace::traceparent`] names.
     pub(crate) fn continuing(traceparent: &str) -> Self {
-        let context =
-            TraceContextPropagator::new().extract(&HashMap::from([("traceparent".into(), traceparent.into())]));
-        Self(Some(Arc::new(context.span().span_context().clone())))
+        Self(Some(Arc::new(named_by(traceparent).span().span_context().clone())))
     }
 
     pub(crate) fn is_sampled(&self) -> bool {

@@ -137,7 +137,7 @@ async fn a_websocket_post_and_an_admin_call_start_traces_and_a_refusal_is_an_err
 #[tokio::test]
 async fn the_sampler_decides_for_a_whole_trace() {
     let collector = Collector::on(HeldPort::any());
-    let sampler = [("OTEL_TRACES_SAMPLER", "parentbased_traceidratio"), ("OTEL_TRACES_SAMPLER_ARG", "0")];
+    let sampler = [("OTEL_TRACES_SAMPLER", "ParentBased_TraceIdRatio"), ("OTEL_TRACES_SAMPLER_ARG", "0")];
     let hub = exporting_to(&collector.url, &sampler).await;
     let room = hub.room(json!({})).await;
     room.owner.post(&room, "not sampled").await.unwrap();
@@ -176,13 +176,21 @@ async fn a_collector_that_is_down_is_logged_once_and_used_when_it_comes_up() {
 }
 
 #[tokio::test]
-async fn an_exporter_or_protocol_that_the_hub_lacks_stops_start_up() {
+async fn a_setting_that_the_hub_cannot_follow_stops_start_up() {
     let port = HeldPort::any();
-    for (name, value) in [("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), ("OTEL_TRACES_EXPORTER", "zipkin")] {
+    for (name, value) in [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_TRACES_SAMPLER", "ratio"),
+        ("OTEL_TRACES_SAMPLER_ARG", "1%"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://me:sesame@not a host"),
+    ] {
         let mut hub = Hub::stopped_on_sqlite(&[]);
         hub.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", port.address()));
+        hub.set_env("OTEL_TRACES_SAMPLER", "traceidratio");
         hub.set_env(name, value);
-        assert!(hub.try_run().await.unwrap_err().stderr.contains(name));
+        let said = hub.try_run().await.unwrap_err().stderr;
+        assert!(said.contains(name.trim_end_matches("ENDPOINT")) && !said.contains("sesame"), "{said}");
         hub.set_env("OTEL_SDK_DISABLED", "TRUE");
         hub.run().await;
     }

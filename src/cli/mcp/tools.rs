@@ -153,7 +153,7 @@ impl Server {
         description = "Take a signed turn in a flow, which is how members agree on something. `propose` starts one \
             and `counter` replaces the offer; another member moves it on with `accept`, and then anyone with \
             `confirm`, `deliver` and `complete`. `cancel` ends it. Its status never moves back.",
-        annotations(title = "Take a turn in a flow", destructive_hint = false)
+        annotations(title = "Take a turn in a flow")
     )]
     async fn turn(&self, Parameters(args): Parameters<TurnArgs>, call: Call) -> Result<String, String> {
         self.answer(call, self.take_turn(args)).await
