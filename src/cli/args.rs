@@ -125,7 +125,7 @@ impl<T: FromStr<Err: fmt::Display>> FromStr for Setting<T> {
     }
 }
 
-/// What can be chosen when a room is made, and changed later.
+// What can be chosen when a room is made, and changed later.
 #[derive(Args)]
 pub(super) struct Traits {
     /// What the room is about; empty for nothing

@@ -20,7 +20,7 @@ pub(super) struct Composed {
     pub(super) unknown: Vec<String>,
 }
 
-/// A post as the arguments of a command give it.
+// A post as the arguments of a command give it.
 #[derive(Args)]
 pub(super) struct Typed {
     /// What to post; without it, or with -, standard input. @name mentions a member. Put -- before a text that starts

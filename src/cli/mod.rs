@@ -60,7 +60,8 @@ struct Options {
     retry_seconds: u64,
 }
 
-// Building the arguments of every verb would take longer than a post does, so each is built when it is chosen.
+// Building the arguments of every verb would take longer than a post does, so each is built when it is chosen. A
+// doc comment on a struct of arguments would then replace its verb's description, so those have plain comments.
 #[derive(Subcommand)]
 #[command(defer = true)]
 #[allow(clippy::large_enum_variant, reason = "there is one for each run")]
@@ -145,6 +146,15 @@ mod tests {
     #[test]
     fn no_two_arguments_collide() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_verb_keeps_its_description_once_its_arguments_are_built() {
+        let (listed, mut built) = (Cli::command(), Cli::command());
+        built.build();
+        for verb in listed.get_subcommands() {
+            assert_eq!(built.find_subcommand(verb.get_name()).unwrap().get_about(), verb.get_about());
+        }
     }
 
     #[test]

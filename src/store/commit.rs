@@ -134,16 +134,18 @@ impl Committer {
         let mut rows: Vec<(RoomKey, &EntryRow)> = Vec::new();
         // Each job's are folded apart, or there would be too many different statements to keep prepared.
         let mut statements: Vec<Vec<Sql>> = Vec::new();
-        let mut erases = false;
+        let (mut erases, mut are_fenced) = (false, true);
         for job in batch {
             match &job.work {
                 Work::Room(write) => {
                     rows.extend(write.entries.iter().map(|row| (write.room, row)));
                     statements.extend((!write.changes.is_empty()).then(|| write.statements(&self.key, now).collect()));
                     erases |= write.erases();
+                    are_fenced &= !write.entries.is_empty();
                 }
                 Work::Chore(chore) => {
                     statements.push(chore.statements(now));
+                    are_fenced = false;
                     erases |= matches!(chore, Chore::Erase(_) | Chore::FinishTenantDeletion(_));
                     // This chore comes every few seconds, so a log that could not be emptied is tried again.
                     erases |= self.log_holds_erased && matches!(chore, Chore::Expire);
@@ -163,7 +165,7 @@ impl Committer {
             Connection::Postgres(_) => statements.into_iter().flat_map(Fold::all).collect(),
             Connection::Sqlite(_) => statements.into_iter().flatten().map(Fold::from).collect(),
         };
-        transact(db, &rows, folds, self.fence.lease()).await?;
+        transact(db, &rows, folds, self.fence.lease(), are_fenced).await?;
         if erases && let Connection::Sqlite(_) = db {
             // The write is durable whatever comes of this, so it must not be reported as rejected.
             self.log_holds_erased = !matches!(empty_sqlite_log(db).await, Ok(true));
@@ -172,18 +174,20 @@ impl Committer {
     }
 }
 
-/// Writes `rows` and then `folds`, all or nothing, and only while `lease` stands.
+/// Writes `rows` and then `folds`, all or nothing, and only while `lease` stands. `are_fenced` if each job has an entry.
 async fn transact(
     db: &mut Connection,
     rows: &[(RoomKey, &EntryRow)],
     mut folds: Vec<Fold>,
     lease: Option<NodeId>,
+    are_fenced: bool,
 ) -> Result<(), StoreError> {
     // On Postgres, the first fold goes with the statement that holds the lease.
     let rides_along = lease.is_some() && folds.first().is_some_and(|fold| fold.has_room_for("entries"));
     let rider = if rides_along { folds.remove(0) } else { Fold::default() };
-    // One statement is a transaction by itself, which saves two round trips.
-    let is_one_statement = folds.is_empty() && entries::inserts_at_once(db, rows.len());
+    // One statement is a transaction by itself, which saves two round trips. But it commits even after we have given
+    // up on it, which a room finds out only by its entries.
+    let is_one_statement = are_fenced && folds.is_empty() && entries::inserts_at_once(db, rows.len());
     if !is_one_statement {
         db.execute(sql!("BEGIN")).await?;
     }

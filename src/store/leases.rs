@@ -217,11 +217,16 @@ impl Store {
 
     /// Gives up all the rooms of `node`, which writes to none of them any more, and lets it be given no other.
     pub(crate) async fn release_all(&self, node: NodeId) -> Result<(), StoreError> {
-        let release = sql!(
-            "WITH leaving AS (UPDATE nodes SET state = 'leaving' WHERE node = $1) DELETE FROM owners WHERE node = $1",
+        // The lock waits for the claims that are under way, so that the next statement sees them.
+        let leave = sql!(
+            "UPDATE nodes SET state = 'leaving' WHERE node = (SELECT node FROM nodes WHERE node = $1 FOR UPDATE)",
             node
         );
-        self.read(async |db| db.execute(release).await).await
+        self.read(async |db| {
+            db.execute(leave).await?;
+            db.execute(sql!("DELETE FROM owners WHERE node = $1", node)).await
+        })
+        .await
     }
 }
 

@@ -195,14 +195,18 @@ impl Supervisor {
 
     /// Seeks new owners for the commands that `node`, which has handed its rooms over, never ran.
     pub(super) fn send_on_from(self: &Arc<Self>, node: NodeId) {
-        for mut place in self.places.0.iter_mut() {
-            let was_there = matches!(&place.whereabouts, Whereabouts::There(route) if route.owner.id == node);
-            if was_there && !place.in_flight.is_empty() && !self.is_draining() {
-                let unrun = place.in_flight.extract_if(.., |_, (owner, _)| *owner == node);
-                place.whereabouts = Whereabouts::sought(unrun.map(|(_, (_, request))| request).collect());
-                self.start_seeking(*place.key(), None);
+        self.places.0.retain(|room, place| {
+            if !matches!(&place.whereabouts, Whereabouts::There(route) if route.owner.id == node) {
+                return true;
             }
-        }
+            if place.in_flight.is_empty() || self.is_draining() {
+                return false;
+            }
+            let unrun = place.in_flight.extract_if(.., |_, (owner, _)| *owner == node);
+            place.whereabouts = Whereabouts::sought(unrun.map(|(_, (_, request))| request).collect());
+            self.start_seeking(*room, None);
+            true
+        });
     }
 
     /// Forgets the rooms that this node owned under a lease that is over.

@@ -89,12 +89,13 @@ async fn a_node_frozen_inside_a_transaction_loses_its_rooms_and_joins_again() {
     nodes[0].flags.extend(SHORT_LEASE.map(String::from));
     start_all(&mut nodes).await;
     let there = room_on(&nodes, 0).await;
-    let (here, guest) = (at(&nodes[1], &there), there.add("member").await);
+    let (here, [first, second]) = (at(&nodes[1], &there), [say(&there, "erased").await, say(&there, "kept").await]);
+    // A redaction takes several statements, so the node freezes holding its next entry's row. The first prepares them.
+    there.owner.op(&there, "redact", json!({"seq": first})).await.unwrap();
 
-    // A kick takes several statements, so the node freezes holding its next entry's row.
     let stall = nodes[0].store.stall().await;
-    let (room, kick) = (there.clone(), there.owner.operation(&there, "kick", json!({"did": guest.did})));
-    let kicking = tokio::spawn(async move { room.send(&kick).await });
+    let (room, redaction) = (there.clone(), there.owner.operation(&there, "redact", json!({"seq": second})));
+    let redacting = tokio::spawn(async move { room.send(&redaction).await });
     let waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'entries'::regclass AND NOT granted";
     eventually("the write", async || nodes[1].store.count(waiting).await > 0).await;
     nodes[0].signal(Signal::STOP);
@@ -102,10 +103,10 @@ async fn a_node_frozen_inside_a_transaction_loses_its_rooms_and_joins_again() {
 
     let seq = say(&here, "meanwhile").await;
     nodes[0].signal(Signal::CONT);
-    kicking.await.unwrap().refused("unavailable");
-    assert_eq!(there.insist(&guest.message(&there, "still a member")).await, seq + 1);
+    redacting.await.unwrap().refused("unavailable");
+    assert_eq!(say(&there, "afterwards").await, seq + 1);
     until_met(&nodes).await;
-    assert_eq!(here.log().await.texts(), ["meanwhile", "still a member"]);
+    assert_eq!(here.log().await.texts(), ["kept", "meanwhile", "afterwards"]);
     assert_eq!((owner_of(&nodes[1], &here).await, nodes[0].metric("roomhub_leases_lost_total").await > 0.0), (1, true));
 }
 

@@ -74,7 +74,7 @@ pub(in crate::cli) enum Maintenance {
     },
 }
 
-/// All of `serve`'s settings, so that one file or environment does for both. The help lists those that find the store.
+// All of `serve`'s settings, so that one file or environment does for both. The help lists those that find the store.
 #[derive(Args)]
 #[command(mut_args(hide_unless_about_the_store))]
 pub(in crate::cli) struct Settings {

@@ -62,7 +62,7 @@ pub(super) struct AgentArgs {
     trade: Trade,
 }
 
-/// Which posts the agent answers, and what it is told.
+// Which posts the agent answers, and what it is told.
 #[derive(Args)]
 struct Manner {
     /// Which posts to answer

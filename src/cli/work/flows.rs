@@ -46,7 +46,7 @@ pub(in crate::cli) struct TakeTurn {
     content: Content,
 }
 
-/// What any turn may carry.
+// What any turn may carry.
 #[derive(Args)]
 struct Content {
     /// Something to choose or to hand over: a text, or JSON such as {"id":…,"title":…}; may be repeated

@@ -81,16 +81,16 @@ impl<'a> Object<'a> {
         serde_json::from_str(text).ok()
     }
 
-    /// The first fields of `text`, up to where each of `keys` has been seen. The rest is not looked at.
-    pub fn start(text: &'a str, keys: &[&str]) -> Self {
+    /// The first fields of `text`, if it is an object up to where each of `keys` has been seen. The rest is not read.
+    pub fn start(text: &'a str, keys: &[&str]) -> Option<Self> {
         let (mut object, mut unseen) = (Self::default(), keys.to_vec());
         let is_last = |key: &str| {
             unseen.retain(|wanted| *wanted != key);
             unseen.is_empty()
         };
-        // The reader complains of an object that is left unfinished.
-        serde_json::Deserializer::from_str(text).deserialize_map(Fields(&mut object, is_last)).ok();
-        object
+        let read = serde_json::Deserializer::from_str(text).deserialize_map(Fields(&mut object, is_last));
+        // The reader also complains of an object that is left unfinished.
+        (read.is_ok() || unseen.is_empty()).then_some(object)
     }
 
     /// The field's value, unless it is absent or `null`.
@@ -266,10 +266,10 @@ mod tests {
 
     #[test]
     fn the_start_ends_with_the_last_key_that_is_wanted() {
-        let keys = |text| Object::start(text, &["a", "b"]).fields().map(|(key, _)| key).collect::<String>();
-        assert_eq!(keys(r#"{"b":1,"x":{"a":2},"a":3,"y":4,broken"#), "bxa");
-        assert_eq!(keys(r#"{"b":1,"x":2}"#), "bx");
-        assert_eq!(keys("[1]"), "");
+        let keys = |text| Some(Object::start(text, &["a", "b"])?.fields().map(|(key, _)| key).collect::<String>());
+        assert_eq!(keys(r#"{"b":1,"x":{"a":2},"a":3,"y":4,broken"#).unwrap(), "bxa");
+        assert_eq!(keys(r#"{"b":1,"x":2}"#).unwrap(), "bx");
+        assert_eq!([keys("[1]"), keys(r#"{"b":1,"x":{broken},"a":3}"#)], [None, None]);
     }
 
     #[test]

@@ -50,7 +50,7 @@ impl<'a> Request<'a> {
 
     /// Reads only enough to refuse a request: up to its `id` and `method`, which mostly come before its `params`.
     pub fn skim(body: &'a [u8]) -> Option<Self> {
-        Self::of(&Object::start(str::from_utf8(body).ok()?, &["id", "method"])).ok()
+        Self::of(&Object::start(str::from_utf8(body).ok()?, &["id", "method"])?).ok()
     }
 
     fn of(request: &Object<'a>) -> Result<Self, JsonError> {

@@ -41,7 +41,7 @@ use crate::cli::work::{set_profile, survey, unproven};
 
 const PAUSE_WHILE_MUTED: Duration = Duration::from_secs(10);
 
-/// Which packages the agent takes.
+// Which packages the agent takes.
 #[derive(Args)]
 #[command(next_help_heading = "Working on missions")]
 pub(super) struct Trade {
