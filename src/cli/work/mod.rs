@@ -61,7 +61,7 @@ pub(super) enum Verb {
     },
 }
 
-/// The part of these verbs that the hub's operator has too.
+// The part of these verbs that the hub's operator has too.
 #[derive(Subcommand)]
 pub(super) enum OperatorVerb {
     /// List a room's flows, or show one with its turns
