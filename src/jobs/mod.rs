@@ -45,9 +45,10 @@ async fn repeat(cluster: &Cluster, name: &str, seconds: u64, job: impl AsyncFn()
     }
 }
 
-/// Waits that many seconds, or only one if there are `doubts`.
+/// Waits up to that many seconds, or only one if there are `doubts`. The waits differ, so that the jobs do not all ask the
+/// store in the same instant, ahead of members' posts.
 async fn pause(doubts: &mut watch::Receiver<()>, seconds: u64) {
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    tokio::time::sleep(Duration::from_millis(rand::random_range(750..=1000))).await;
     tokio::time::timeout(Duration::from_secs(seconds - 1), doubts.changed()).await.ok();
 }
 

@@ -31,6 +31,8 @@ use crate::{admin, jobs, telemetry};
 /// How long each step of stopping may take.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
+/// Each delivery leaves a sample, and sorting a few seconds' worth into buckets would hold a core for milliseconds.
+const TALLY_EVERY: Duration = Duration::from_millis(500);
 
 /// Serves until SIGTERM or SIGINT.
 pub(crate) fn run(args: ServeArgs, json: bool) -> anyhow::Result<()> {
@@ -87,8 +89,14 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
             supervisor.sweep();
             gateway.sweep();
             push.sweep();
-            metrics.run_upkeep();
+
             arbiters.iter().for_each(|arbiter| _ = arbiter.spawn_fn(memory::give_back));
+        }
+    };
+    let tally = async {
+        loop {
+            tokio::time::sleep(TALLY_EVERY).await;
+            metrics.run_upkeep();
         }
     };
     let mut outcome = Ok(());
@@ -100,6 +108,7 @@ async fn serve(config: Config, json: bool) -> anyhow::Result<()> {
         () = supervisor.keep_up() => {}
         () = gateway.send_away_while_sidelined() => {}
         () = sweep => {}
+        () = tally => {}
         error = key_retired(&store) => outcome = Err(error),
     }
 

@@ -11,6 +11,7 @@ use anyhow::{Context as _, Result};
 use roomhub_protocol::keys::random_hex;
 use rustix::process::{Signal, geteuid};
 use rustix::thread::CpuSet;
+use sqlx::{Connection as _, PgConnection};
 use tempfile::TempDir;
 
 use super::{HeldPort, Process, find_program, scratch_directory};
@@ -61,6 +62,18 @@ impl Postgres {
 
     pub(crate) fn address(&self) -> SocketAddr {
         self.home.port.address
+    }
+
+    /// Leaves it `segments` files of its write-ahead log to use again, as one that has been running has. A new one
+    /// fills each with zeros first, in the middle of a commit.
+    pub(crate) async fn run_in(&self, segments: usize) -> Result<()> {
+        let mut db = PgConnection::connect(&self.url).await?;
+        for _ in 0..segments {
+            sqlx::raw_sql("SELECT pg_logical_emit_message(TRUE, '', ''); SELECT pg_switch_wal()")
+                .execute(&mut db)
+                .await?;
+        }
+        Ok(sqlx::raw_sql("CHECKPOINT").execute(&mut db).await.map(drop)?)
     }
 
     /// Stops it with `signal`, and starts it again. After SIGQUIT it recovers as from a crash.

@@ -51,7 +51,12 @@ pub(crate) async fn run(
     let mut subjects = Vec::new();
     for noise in &settings.noises {
         let runs = repeated(repeat, progress, async || {
-            let (hub, _) = launcher.start(launcher.new_store().await?, &DEFAULT_LIMITS).await?;
+            let store = launcher.new_store().await?;
+            if let Some(postgres) = &store.postgres {
+                // A flood fills less than one a second.
+                postgres.run_in(settings.seconds.ceil() as usize + 2).await?;
+            }
+            let (hub, _) = launcher.start(store, &DEFAULT_LIMITS).await?;
             measure(&hub, *noise, settings, progress).await
         });
         let name = noise.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default();
