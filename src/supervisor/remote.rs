@@ -193,6 +193,7 @@ impl Supervisor {
         }
         // NATS's client can hold a packet through an outage, after which the room may have forgotten its repeat.
         if sent_at.abs_diff(clock::now_seconds()) > CLOCK_WINDOW_SECONDS {
+            tracing::warn!(%room, "a command from another node is minutes old or early; do their clocks agree?");
             return caller.answer(room, Err(unavailable()));
         }
         // Read apart from its message, so that one which this version does not know fails alone.

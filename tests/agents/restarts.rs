@@ -83,10 +83,9 @@ async fn a_kill_after_posting_repeats_nothing_when_the_room_has_forgotten_the_id
     let mut stage = Stage::new().await;
     let (question, answer) = killed_after_posting(&mut stage).await;
     stage.hub.terminate().await;
-    let library = "/usr/$LIB/faketime/libfaketimeMT.so.1";
-    for (variable, value) in [("LD_PRELOAD", library), ("FAKETIME", "+900"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")] {
-        stage.hub.set_env(variable, value);
-        stage.terminal = stage.terminal.with(variable, value);
+    for (variable, value) in clock_ahead(900) {
+        stage.hub.set_env(variable, &value);
+        stage.terminal = stage.terminal.with(variable, &value);
     }
     stage.hub.run().await;
     assert!(stage.room.owner.post(&stage.room, "by the old clock").await.is_err(), "libfaketime is installed");
@@ -96,7 +95,6 @@ async fn a_kill_after_posting_repeats_nothing_when_the_room_has_forgotten_the_id
     bot.terminate().await;
     let since = stage.terminal.json_lines(&["read", "workshop", "--as", "bot", "--after", &question.to_string()]).await;
     assert_eq!((each(&since, "text"), stage.noted("runs").await.as_str()), (json!(["once"]), "run\n"));
-    // libfaketime leaves files behind when its process is killed.
     stage.hub.terminate().await;
 }
 

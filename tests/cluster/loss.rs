@@ -53,6 +53,26 @@ async fn a_lost_command_or_answer_is_told_as_unavailable_and_the_repeat_is_store
 }
 
 #[tokio::test]
+#[ignore = "needs Postgres, nats-server and libfaketime"]
+async fn a_forwarded_command_that_is_too_old_to_be_known_as_a_repeat_is_refused() {
+    let nats = Nats::start("").await;
+    let mut nodes: [_; 2] = stopped(&nats, &[]).await;
+    // To the owner, whatever this node forwards has been a quarter of an hour on its way.
+    for (variable, value) in clock_ahead(-900) {
+        nodes[1].set_env(variable, value);
+    }
+    start_all(&mut nodes).await;
+    let room = room_on(&nodes, 0).await;
+
+    let late = Message { timestamp: now() - 900, ..room.owner.message(&room, "late") };
+    at(&nodes[1], &room).call(late.request()).await.refused("unavailable");
+    assert!(nodes[0].log().contains("do their clocks agree?"));
+    say(&room, "on time").await;
+    assert_eq!(room.log().await.texts(), ["on time"]);
+    nodes[1].terminate().await;
+}
+
+#[tokio::test]
 #[ignore = "needs Postgres and nats-server"]
 async fn without_nats_each_node_serves_its_own_rooms_and_readers_follow_the_store() {
     let mut nats = Nats::start("").await;

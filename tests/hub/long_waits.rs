@@ -25,10 +25,9 @@ impl Later {
     async fn skip(&mut self, seconds: i64) {
         self.ahead += seconds;
         self.hub.terminate().await;
-        // The dynamic loader knows what `$LIB` is on this system.
-        self.hub.set_env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1");
-        self.hub.set_env("FAKETIME", format!("+{}", self.ahead));
-        self.hub.set_env("FAKETIME_DONT_FAKE_MONOTONIC", 1);
+        for (variable, value) in clock_ahead(self.ahead) {
+            self.hub.set_env(variable, value);
+        }
         self.hub.run().await;
         self.faked_pid = self.hub.pid();
         assert!(!self.hub.log().contains("cannot be preloaded"), "libfaketime is installed");

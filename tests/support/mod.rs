@@ -35,7 +35,7 @@ pub(crate) use session::Session;
 pub(crate) use store::Store;
 pub(crate) use tls::{Tls, TlsProxy};
 pub(crate) use verdict::{Expect, Verdict, until_refused, verdict};
-pub(crate) use wait::{DEADLINE, eventually, now, until_after, within_deadline};
+pub(crate) use wait::{DEADLINE, clock_ahead, eventually, now, until_after, within_deadline};
 
 use roomhub_protocol::room::page::Hash;
 use serde_json::Value;

@@ -34,3 +34,10 @@ pub(crate) fn now() -> i64 {
 pub(crate) async fn until_after(second: i64) {
     eventually("the clock", async || now() > second).await;
 }
+
+/// The environment in which a program's clock is `seconds` fast. libfaketime leaves files behind if it is killed.
+pub(crate) fn clock_ahead(seconds: i64) -> [(&'static str, String); 3] {
+    // The dynamic loader knows what `$LIB` is on this system.
+    let library = "/usr/$LIB/faketime/libfaketimeMT.so.1";
+    [("LD_PRELOAD", library.into()), ("FAKETIME", format!("{seconds:+}")), ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into())]
+}
