@@ -11,7 +11,7 @@ import { Room, bindingOf, envelope, newPost } from "../../src/gateway/pages/prot
 
 /** @import { Identity, Json } from "../../src/gateway/pages/protocol/keys.js" */
 
-const { canonical, fromHex, generateIdentity, sha256, sign, utf8 } = keys;
+const { canonical, generateIdentity, sha256, sign, utf8 } = keys;
 const [host, me, other] = await Promise.all([generateIdentity(), generateIdentity(), generateIdentity()]);
 const address = { origin: "http://hub.invalid", did: host.did };
 
@@ -26,7 +26,7 @@ async function page(log, after = 0, signer = host) {
   const lines = log.map((entry, index) => JSON.stringify({ seq: index + 1, ...entry }));
   const digests = await Promise.all(lines.map((line) => sha256(utf8(line))));
   const hashes = [await sha256(utf8(host.did))];
-  for (const digest of digests) hashes.push(await sha256(fromHex(hashes.at(-1) + digest)));
+  for (const digest of digests) hashes.push(await sha256(Uint8Array.fromHex(hashes.at(-1) + digest)));
   const head = { seq: log.length, hash: hashes[log.length] };
   const sig = await sign(signer, canonical({ ...head, room: host.did, typ: "roomhub/head/1" }));
   const entries = lines.map((line, index) => (log[index].withheld ? { digest: digests[index] } : line)).slice(after);
@@ -95,7 +95,7 @@ test("a delegated key counts only while the root's record says so", async () => 
 test("a key of small order, under which anyone can sign, signs nothing", async () => {
   const neutral = `01${"00".repeat(31)}`;
   const sig = Buffer.from(neutral + "00".repeat(32), "hex").toString("base64");
-  assert.equal(await keys.verifies(keys.didOf(fromHex(neutral)), "anything", sig), false);
+  assert.equal(await keys.verifies(keys.didOf(Uint8Array.fromHex(neutral)), "anything", sig), false);
 });
 
 test("a signature has one spelling", async () => {

@@ -32,7 +32,7 @@ async function obstacle() {
       "key needs. Ask the hub's operator for an https:// link, or join from a terminal."
     );
   }
-  if (!(await generateIdentity().catch(() => null))) {
+  if (!("fromHex" in Uint8Array) || !(await generateIdentity().catch(() => null))) {
     return "This browser cannot make an Ed25519 key. Update it, or join from a terminal.";
   }
   const blocked = "This browser does not let the page keep a key. Allow site data for this address, and reload.";

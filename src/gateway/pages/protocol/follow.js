@@ -1,7 +1,7 @@
 // A room's log as a stream that outlives connections.
 //
 // It catches up by reading, since only a read shows where the log ends, and then listens on a WebSocket. Where there is
-// none to be had, as in Node 20 or behind a proxy that drops upgrades, it waits in long reads.
+// none to be had, as behind a proxy that drops upgrades, it waits in long reads.
 
 import { backOff, isPassing, isRefusal } from "./errors.js";
 import { sign } from "./keys.js";

@@ -24,20 +24,14 @@ const KEYSTATE_FIELDS = [
 /** @param {string} text */
 export const utf8 = (text) => new TextEncoder().encode(text);
 
-/** @param {Uint8Array} bytes */
-export const toHex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-
-/** @param {string} hex */
-export const fromHex = (hex) => Uint8Array.from(hex.match(/../g) ?? [], (pair) => parseInt(pair, 16));
-
 /** In hex. @param {BufferSource} bytes */
-export const sha256 = async (bytes) => toHex(new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)));
+export const sha256 = async (bytes) => new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)).toHex();
 
 /** @type {(left: string, right: string) => number} */
 export const byUtf16Unit = (left, right) => Number(left > right) - Number(left < right);
 
 /** @type {(left: string, right: string) => number} */
-const byCodePoint = (left, right) => byUtf16Unit(toHex(utf8(left)), toHex(utf8(right)));
+const byCodePoint = (left, right) => byUtf16Unit(utf8(left).toHex(), utf8(right).toHex());
 
 /**
  * The JSON that is signed. With `byUtf16Unit` as the order of keys, it is RFC 8785.
@@ -64,7 +58,7 @@ export async function generateIdentity() {
 /** @param {Uint8Array} publicKey */
 export function didOf(publicKey) {
   let digits = "";
-  for (let rest = BigInt(`0x${ED25519_CODEC}${toHex(publicKey)}`); rest > 0n; rest /= 58n) {
+  for (let rest = BigInt(`0x${ED25519_CODEC}${publicKey.toHex()}`); rest > 0n; rest /= 58n) {
     digits = BASE58[Number(rest % 58n)] + digits;
   }
   return DID_PREFIX + digits;
@@ -73,7 +67,7 @@ export function didOf(publicKey) {
 /** @param {Identity} identity @param {string} text */
 export async function sign(identity, text) {
   const signature = await crypto.subtle.sign("Ed25519", identity.privateKey, utf8(text));
-  return btoa(String.fromCharCode(...new Uint8Array(signature)));
+  return new Uint8Array(signature).toBase64();
 }
 
 /** The public key in hex, if this is an Ed25519 DID. @param {unknown} did */
@@ -86,7 +80,7 @@ export function keyOf(did) {
 
 /** @param {Uint8Array} point */
 function hasSmallOrder(point) {
-  const y = BigInt.asUintN(255, BigInt(`0x${toHex(point.toReversed())}`));
+  const y = BigInt.asUintN(255, BigInt(`0x${point.toReversed().toHex()}`));
   return SMALL_ORDER_YS.includes(y % FIELD);
 }
 
@@ -94,9 +88,9 @@ function hasSmallOrder(point) {
 export async function verifies(did, text, sig) {
   const keyHex = keyOf(did);
   if (!keyHex || typeof sig !== "string" || !SIGNATURE_SHAPE.test(sig)) return false;
-  const signature = Uint8Array.from(atob(sig), (character) => character.charCodeAt(0));
-  if (hasSmallOrder(fromHex(keyHex)) || hasSmallOrder(signature.subarray(0, 32))) return false;
-  const key = await crypto.subtle.importKey("raw", fromHex(keyHex), "Ed25519", false, ["verify"]).catch(() => null);
+  const [point, signature] = [Uint8Array.fromHex(keyHex), Uint8Array.fromBase64(sig)];
+  if (hasSmallOrder(point) || hasSmallOrder(signature.subarray(0, 32))) return false;
+  const key = await crypto.subtle.importKey("raw", point, "Ed25519", false, ["verify"]).catch(() => null);
   return key !== null && crypto.subtle.verify("Ed25519", key, signature, utf8(text));
 }
 

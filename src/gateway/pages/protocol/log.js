@@ -1,7 +1,7 @@
 // A reader's place in a room's log, and the checks that a page must pass to move it.
 
 import { Breach, isRefusal } from "./errors.js";
-import { canonical, delegateOf, fromHex, sha256, utf8, verifies } from "./keys.js";
+import { canonical, delegateOf, sha256, utf8, verifies } from "./keys.js";
 import { BINDING_PREFIX, bindingOf, envelope } from "./room.js";
 
 /** @import { Json } from "./keys.js" */
@@ -111,7 +111,7 @@ async function verifyPage(room, { head, prev, entries: slots }) {
   for (const slot of slots) {
     const digest = typeof slot === "string" ? await sha256(utf8(slot)) : slot?.digest;
     if (!HASH_SHAPE.test(digest)) throw new Breach("a page holds something that is not an entry");
-    hashes.push(await sha256(fromHex((hashes.at(-1) ?? prev) + digest)));
+    hashes.push(await sha256(Uint8Array.fromHex((hashes.at(-1) ?? prev) + digest)));
   }
   const startsRight = after !== 0 || prev === (await sha256(utf8(room)));
   if (!startsRight || (hashes.at(-1) ?? prev) !== head.hash) {
