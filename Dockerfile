@@ -1,5 +1,5 @@
 # Both stages are Debian 12, so the binary finds the glibc that it was linked against.
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \

@@ -8,7 +8,7 @@ mod chat;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError as _};
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 use roomhub_protocol::room;
 use roomhub_protocol::room::policy::{Admission, Confidentiality, History, Lifetime, Visibility};
 
@@ -57,7 +57,7 @@ struct Door<'a> {
     invite: Option<&'a str>,
     /// The label of the button that joins, if a visitor may.
     action: Option<&'a str>,
-    way_in: Markup,
+    way_in: Html,
 }
 
 fn door(room: &Room, Door { lead, invite, action, way_in }: Door) -> HttpResponse {
@@ -88,7 +88,7 @@ fn door(room: &Room, Door { lead, invite, action, way_in }: Door) -> HttpRespons
     page(StatusCode::OK, &room.name, content)
 }
 
-fn join_form(action: &str) -> Markup {
+fn join_form(action: &str) -> Html {
     html! {
         form #join hidden {
             label for="name" { "Your name" }
@@ -101,15 +101,15 @@ fn join_form(action: &str) -> Markup {
     }
 }
 
-fn script() -> Markup {
+fn script() -> Html {
     html! { script type="module" src="/assets/door.js" {} }
 }
 
-fn command(lead: &str, target: &str) -> Markup {
+fn command(lead: &str, target: &str) -> Html {
     html! { p.hint { (lead) } pre { code { "roomhub join " (target) } } }
 }
 
-fn about(room: &Room) -> Markup {
+fn about(room: &Room) -> Html {
     let policy = room.policy;
     let is_public = policy.visibility == Visibility::Public;
     let axes = [
@@ -156,7 +156,7 @@ fn about(room: &Room) -> Markup {
     }
 }
 
-fn page(status: StatusCode, title: &str, content: Markup) -> HttpResponse {
+fn page(status: StatusCode, title: &str, content: Html) -> HttpResponse {
     let document = html! {
         (DOCTYPE)
         html lang="en" {

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::stage::{Seated, Stage};
-use crate::support::{each, eventually};
+use crate::support::{clock_ahead, each, eventually};
 use crate::terminal::Terminal;
 
 /// Counts its runs, and answers once the test lets it.

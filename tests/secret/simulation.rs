@@ -71,7 +71,7 @@ fn plan(random: &mut StdRng, round: usize, is_in: &mut [bool]) -> Vec<Move> {
             continue;
         }
         let crashes = round < ROUNDS - CALM_ROUNDS && random.random_ratio(1, 4);
-        let crash_after = Some(Duration::from_millis(random.random_range(0..150))).filter(|_| crashes);
+        let crash_after = crashes.then_some(Duration::from_millis(random.random_range(0..150)));
         is_in[who] = !matches!(act, Act::Leave | Act::Kick);
         moves.push(Move { who, act, words: format!("post {round}.{number}"), crash_after });
     }

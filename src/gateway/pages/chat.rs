@@ -1,8 +1,8 @@
 //! The empty frame of a member's view, which the scripts fill once they have verified the log.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
-pub(super) fn frame(room_name: &str) -> Markup {
+pub(super) fn frame(room_name: &str) -> Html {
     html! {
         main #chat hidden {
             header {
@@ -40,7 +40,7 @@ pub(super) fn frame(room_name: &str) -> Markup {
     }
 }
 
-fn composer() -> Markup {
+fn composer() -> Html {
     html! {
         form #composer {
             ul #suggestions role="listbox" aria-label="Members to mention" {}
