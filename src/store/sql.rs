@@ -163,6 +163,20 @@ impl Connection {
         Ok(self.all(sql, read).await?.pop())
     }
 
+    /// The same, for a long query that Postgres would otherwise compile, which can take as long as running it.
+    pub(super) async fn one_without_jit<T>(
+        &mut self,
+        sql: Sql,
+        read: impl Fn(Row) -> Result<T, StoreError>,
+    ) -> Result<Option<T>, StoreError> {
+        let Self::Postgres(db) = self else { return self.one(sql, read).await };
+        // Not set for the session, which a pooler would share or lose.
+        let mut transaction = sqlx::Connection::begin_with(&mut **db, "BEGIN; SET LOCAL jit = off").await?;
+        let row = query!(sql).fetch_optional(&mut *transaction).await?;
+        transaction.commit().await?;
+        row.map(Row::Postgres).map(read).transpose()
+    }
+
     /// Drops a connection whose state is unknown, rather than returning it to the pool.
     pub(super) fn discard(self) {
         match self {

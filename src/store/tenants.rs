@@ -143,7 +143,7 @@ impl Store {
             let (rooms, members) = (row.get("rooms")?, row.get("members")?);
             Ok(Usage { rooms, members, stored_bytes: row.get("stored_bytes")?, posts: row.get("posts")? })
         };
-        self.read(async |db| Ok(db.one(query(db), usage).await?.unwrap_or_default())).await
+        self.read(async |db| Ok(db.one_without_jit(query(db), usage).await?.unwrap_or_default())).await
     }
 
     /// How many rooms and memberships a tenant has, or the whole hub.
