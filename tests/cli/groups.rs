@@ -1,5 +1,6 @@
 //! Groups without a hub: the commands from end to end, and the library's two sides against what can go wrong.
 
+use std::assert_matches;
 use std::slice;
 use std::time::Duration;
 
@@ -175,8 +176,8 @@ async fn each_way_of_missing_a_member_is_told_apart() {
     let miss = async |client: &Client| client.post_to_group(&group, &post).await.unwrap().missed.remove(0).1;
     assert_eq!(miss(&bo).await, Miss::NoRoute);
     let refusing = async { endpoint.next().await.refuse(-32002, json!("duplicate")).await };
-    assert!(matches!(join!(miss(&ann), refusing).0, Miss::Refused(_)));
-    assert!(matches!(join!(miss(&ann), async { drop(endpoint.next().await) }).0, Miss::Unconfirmed(_)));
+    assert_matches!(join!(miss(&ann), refusing).0, Miss::Refused(_));
+    assert_matches!(join!(miss(&ann), async { drop(endpoint.next().await) }).0, Miss::Unconfirmed(_));
     endpoint.go_down().await;
-    assert!(matches!(miss(&ann).await, Miss::Unreachable(_)));
+    assert_matches!(miss(&ann).await, Miss::Unreachable(_));
 }

@@ -1,5 +1,6 @@
 //! The client library against a real hub.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -76,7 +77,7 @@ async fn a_follower_from_now_gets_each_later_post_once_though_the_sender_is_rate
     let room = own_room(&hub).await;
     room.post(&NewPost::new("earlier")).await.unwrap();
     let mut updates = room.follow(None);
-    assert!(matches!(updates.next().await, Some(Ok(Update::Connected))));
+    assert_matches!(updates.next().await, Some(Ok(Update::Connected)));
     let following = tokio::spawn(updates.try_collect::<Vec<_>>());
 
     let texts = ["one", "two", "three", "four"];
@@ -94,7 +95,7 @@ async fn a_follower_from_now_gets_each_later_post_once_though_the_sender_is_rate
         _ => None,
     });
     assert_eq!(heard.collect::<Vec<_>>(), texts);
-    assert!(matches!(updates.last(), Some(Update::Ended(EndReason::Closed))));
+    assert_matches!(updates.last(), Some(Update::Ended(EndReason::Closed)));
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The client against lost replies, refusals and dead connections.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use futures_util::StreamExt as _;
@@ -55,10 +56,10 @@ async fn a_post_whose_fate_is_unknown_says_so() {
     let mut mock = MockRoom::new();
     let (room, post) = (mock.member(Timing { retry_for: Duration::ZERO, ..PATIENT }), NewPost::new("perhaps"));
     let (posted, ()) = join!(room.post(&post), async { drop(mock.next().await) });
-    assert!(matches!(posted, Err(Error::Unconfirmed { message_id, .. }) if message_id == post.message_id));
+    assert_matches!(posted, Err(Error::Unconfirmed { message_id, .. }) if message_id == post.message_id);
 
     mock.endpoint.go_down().await;
-    assert!(matches!(room.post(&post).await, Err(Error::Unreachable { .. })));
+    assert_matches!(room.post(&post).await, Err(Error::Unreachable { .. }));
 }
 
 #[tokio::test]
@@ -70,7 +71,7 @@ async fn a_question_is_repeated_under_a_new_id_and_an_endless_list_is_refused() 
         assert_ne!(mock.answer(json!({"items": [], "next": "1"})).await["messageId"], lost["messageId"]);
         mock.answer(json!({"items": [], "next": "1"})).await;
     };
-    assert!(matches!(join!(room.members(), circling).0, Err(Error::Unexpected { .. })));
+    assert_matches!(join!(room.members(), circling).0, Err(Error::Unexpected { .. }));
 }
 
 #[tokio::test]
@@ -119,7 +120,7 @@ async fn a_follower_answers_a_close_and_takes_no_handshake_that_is_not_its_own()
         upgrade(mock.next().await, "the key of an earlier request").await
     };
     let updates = join!(room.follow(Some(Cursor::default())).collect::<Vec<_>>(), serving).0;
-    assert!(matches!(&updates[..], [_, Ok(Update::Reconnecting { .. }), Err(Error::Unexpected { .. })]), "{updates:?}");
+    assert_matches!(&updates[..], [_, Ok(Update::Reconnecting { .. }), Err(Error::Unexpected { .. })]);
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Someone at a terminal: the binary, run with a home directory of its own.
 
+use std::assert_matches;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -102,7 +103,7 @@ impl Terminal {
     /// Asserts that the command fails with one line that has `words` in it, and gives the line.
     pub(crate) async fn fails(&self, args: &[&str], words: &str) -> String {
         let ran = self.complains(args, words).await;
-        assert!(matches!(ran.code, Some(1 | 3..=7)), "{args:?}: {ran:?}");
+        assert_matches!(ran.code, Some(1 | 3..=7), "{args:?}: {ran:?}");
         ran.stderr
     }
 

@@ -1,5 +1,6 @@
 //! What was acknowledged stays, and reaches every reader, whatever happens to the hub, its store or the reader.
 
+use std::assert_matches;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
@@ -155,7 +156,7 @@ async fn what_piles_up_behind_a_stalled_store_is_refused_as_overload() {
     let heavy_post = async |_| room.send(&room.owner.message(&room, &bulk).with(json!({"bulk": bulk}))).await;
     let answers = stream::iter(0..2000).map(heavy_post).buffer_unordered(160);
     let refused_early = answers.any(async |answer| {
-        assert!(matches!(answer.reason(), "overloaded" | "unavailable"), "{answer:?}");
+        assert_matches!(answer.reason(), "overloaded" | "unavailable", "{answer:?}");
         answer.reason() == "overloaded"
     });
     assert!(refused_early.await);

@@ -1,5 +1,7 @@
 //! After a restore from an older backup, each kind of reader says so and has a way to go on.
 
+use std::assert_matches;
+
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use roomhub_client::{Breach, Client, Cursor, Error, Update};
 use roomhub_protocol::Identity;
@@ -30,11 +32,11 @@ async fn the_library_notices_however_far_the_room_has_grown_and_goes_on_from_the
     say(&room, "lost", 3).await;
     let late = reader.cursor_at_end().await.unwrap();
     let mut following = reader.follow(Some(late.clone()));
-    assert!(matches!(following.next().await, Some(Ok(Update::Connected))));
+    assert_matches!(following.next().await, Some(Ok(Update::Connected)));
     hub.roll_back().await;
 
     let ended = within_deadline("the follower to end", following.try_for_each(async |_| Ok(()))).await;
-    assert!(matches!(ended, Err(Error::Untrusted(Breach::RolledBack(_)))), "{ended:?}");
+    assert_matches!(ended, Err(Error::Untrusted(Breach::RolledBack(_))));
     // Shorter than the cursor, as long, and longer.
     for length in 45..=47 {
         say(&room, "new", 1).await;

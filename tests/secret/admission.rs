@@ -1,5 +1,7 @@
 //! The ways in and out, on an honest hub.
 
+use std::assert_matches;
+
 use roomhub_client::{Client, Content, Error, NewPost};
 use roomhub_protocol::room::mls::{GET_BYTES, PUT_BYTES};
 use roomhub_protocol::room::op::Join;
@@ -31,7 +33,7 @@ async fn guests_join_while_everyone_is_away_and_read_from_then_on() {
     assert_eq!(bo.posts().await, ["second"]);
     assert_eq!(bo.status().await, circle.owner.status().await);
     assert_eq!(circle.stranger().join(&link).await.unwrap_err().reason(), Some(Reason::InviteInvalid));
-    assert!(matches!(bo.join(&link).await, Ok(Joined::Joined { .. })), "a repeat spends nothing");
+    assert_matches!(bo.join(&link).await, Ok(Joined::Joined { .. }), "a repeat spends nothing");
 }
 
 #[tokio::test]
@@ -146,10 +148,10 @@ async fn a_room_outlives_its_founder_and_can_be_founded_anew_once_empty() {
 async fn a_client_without_a_directory_neither_joins_nor_posts() {
     let circle = Circle::new().await;
     let (client, link) = (Client::new(Identity::generate()), circle.owner.link(Role::Member, 1).await);
-    assert!(matches!(client.join(&link, Join::default()).await, Err(Error::NowhereForKeys)));
+    assert_matches!(client.join(&link, Join::default()).await, Err(Error::NowhereForKeys));
     let room = client.room(circle.room.url.parse().unwrap()).unwrap();
-    assert!(matches!(room.post(&NewPost::new("words")).await, Err(Error::NowhereForKeys)));
-    assert!(matches!(circle.stranger().join(&link).await, Ok(Joined::Joined { .. })), "the invite is unspent");
+    assert_matches!(room.post(&NewPost::new("words")).await, Err(Error::NowhereForKeys));
+    assert_matches!(circle.stranger().join(&link).await, Ok(Joined::Joined { .. }), "the invite is unspent");
 }
 
 #[tokio::test]

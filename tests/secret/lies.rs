@@ -1,6 +1,7 @@
 //! An operator who has the database, the master key and the admin token. What they can do with code of their own is
 //! tested beside the client, with commits and snapshots that are forged.
 
+use std::assert_matches;
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -27,7 +28,7 @@ async fn a_reader_that_the_hub_adds_gets_no_keys() {
     circle.owner.say("secret").await;
     spy.assert_kept_out().await;
     invited_spy.assert_kept_out().await;
-    assert!(matches!(spy.room().post(&NewPost::new("hello")).await, Err(Error::NotAdmitted)));
+    assert_matches!(spy.room().post(&NewPost::new("hello")).await, Err(Error::NotAdmitted));
     assert_eq!(circle.owner.status().await.members, 1);
 }
 
@@ -73,7 +74,7 @@ async fn an_invite_is_not_replayed_with_its_code_its_link_or_its_commit() {
 
     let (code_alone, _) = link.split_once('#').unwrap();
     assert_eq!(circle.stranger().join(code_alone).await.unwrap(), Joined::Pending);
-    assert!(matches!(guest.join(&link).await.unwrap(), Joined::Joined { .. }));
+    assert_matches!(guest.join(&link).await.unwrap(), Joined::Joined { .. });
     let entry = circle.room.log().await.entries.pop().unwrap();
     for spent in [&link, &revoked.link.unwrap()] {
         assert_eq!(circle.stranger().join(spent).await.unwrap(), Joined::Pending);
@@ -92,12 +93,12 @@ async fn a_guest_is_not_put_into_a_group_of_the_hubs_making() {
     let mut circle = Circle::new().await;
     let (link, guest) = (circle.owner.link(Role::Member, 1).await, circle.stranger());
     circle.tamper("DELETE FROM mls_groups").await;
-    assert!(matches!(guest.join(&link).await, Err(Error::Untrusted(Breach::Group(_)))));
+    assert_matches!(guest.join(&link).await, Err(Error::Untrusted(Breach::Group(_))));
     let impostor = circle.plant("owner").await;
     assert_eq!(impostor.status().await.founder, impostor.raw.did);
     impostor.room().approve(guest.raw.did).await.unwrap();
-    assert!(matches!(guest.join(&link).await, Err(Error::Untrusted(Breach::Group(_)))));
-    assert!(matches!(guest.room().post(&NewPost::new("secret")).await, Err(Error::Untrusted(Breach::Group(_)))));
+    assert_matches!(guest.join(&link).await, Err(Error::Untrusted(Breach::Group(_))));
+    assert_matches!(guest.room().post(&NewPost::new("secret")).await, Err(Error::Untrusted(Breach::Group(_))));
 
     circle.owner.say("the real group goes on").await;
     guest.say("in the real group").await;
@@ -109,7 +110,7 @@ async fn a_guest_who_knows_the_founder_is_not_talked_into_founding() {
     let mut circle = Circle::new().await;
     let (link, guest) = (circle.owner.status().await.link, circle.plant("owner").await);
     circle.tamper("DELETE FROM mls_groups").await;
-    assert!(matches!(guest.join(&link).await, Err(Error::Untrusted(Breach::Group(_)))));
+    assert_matches!(guest.join(&link).await, Err(Error::Untrusted(Breach::Group(_))));
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Members who use the client library, and a member-only room for them.
 
+use std::assert_matches;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -72,7 +73,7 @@ impl Person {
 
     pub(crate) async fn assert_kept_out(&self) {
         let read = self.try_entries().await;
-        assert!(matches!(read, Err(Error::NotAdmitted)), "{read:?}");
+        assert_matches!(read, Err(Error::NotAdmitted));
     }
 }
 
@@ -99,7 +100,7 @@ impl Circle {
     pub(crate) async fn on(hub: Hub, settings: Value) -> Self {
         let room = hub.room(merged(json!({"preset": "secret"}), &settings)).await;
         let owner = Person { raw: room.owner.clone(), home: TempDir::new().unwrap(), url: room.url.clone() };
-        assert!(matches!(owner.join(&room.url).await.unwrap(), Joined::Joined { role: Role::Owner, .. }));
+        assert_matches!(owner.join(&room.url).await.unwrap(), Joined::Joined { role: Role::Owner, .. });
         Self { hub, room, owner }
     }
 
@@ -110,7 +111,7 @@ impl Circle {
     /// Someone who has joined by the owner's invite.
     pub(crate) async fn guest(&self, role: Role) -> Person {
         let (guest, link) = (self.stranger(), self.owner.link(role, 1).await);
-        assert!(matches!(guest.join(&link).await.unwrap(), Joined::Joined { role: given, .. } if given == role));
+        assert_matches!(guest.join(&link).await.unwrap(), Joined::Joined { role: given, .. } if given == role);
         guest
     }
 

@@ -1,5 +1,6 @@
 //! Races, bad commits, crashes and lost state.
 
+use std::assert_matches;
 use std::fs;
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
@@ -68,7 +69,7 @@ async fn a_member_who_lost_their_keys_comes_back_with_their_role() {
     let moved = circle.owner.elsewhere();
     moved.say("from a new machine").await;
     assert_eq!(admin.posts().await.last().unwrap(), "from a new machine");
-    assert!(matches!(circle.owner.try_entries().await, Err(Error::Displaced)));
+    assert_matches!(circle.owner.try_entries().await, Err(Error::Displaced));
     circle.owner.join(&circle.room.url).await.unwrap();
     assert_eq!(circle.owner.status().await, admin.status().await);
 }

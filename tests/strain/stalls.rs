@@ -1,5 +1,6 @@
 //! Clients that never read, send a byte a second, or vanish.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -120,7 +121,7 @@ async fn an_address_holds_only_so_much_of_unfinished_messages() {
     }
     eventually("the excess to be closed", async || hub.metric("roomhub_connections").await <= 33.0).await;
     let closings = sessions.iter_mut().map(|session| Box::pin(session.closed()));
-    assert!(matches!(futures_util::future::select_all(closings).await.0, Some(1013) | None));
+    assert_matches!(futures_util::future::select_all(closings).await.0, Some(1013) | None);
     room.owner.post(&room, "a short one is not counted").await.unwrap();
 
     drop(sessions);

@@ -1,5 +1,7 @@
 //! The library against a hub that forges work receipts, or loses a reply.
 
+use std::assert_matches;
+
 use roomhub_client::{Breach, Error};
 use roomhub_protocol::work::Payload;
 use roomhub_protocol::work::mission::op::Resumed;
@@ -29,7 +31,7 @@ async fn a_receipt_for_other_work_or_by_another_key_is_a_breach() {
         let complete = from_value(json!({"mission": "m1", "package": "p1", "result": "done"})).unwrap();
         let (completed, _) = tokio::join!(room.complete(complete), mock.answer(json!({"receipt": receipt})));
         assert_eq!(completed.is_ok(), holds, "{receipt}");
-        assert!(matches!(completed, Ok(_) | Err(Error::Untrusted(Breach::WorkReceipt))));
+        assert_matches!(completed, Ok(_) | Err(Error::Untrusted(Breach::WorkReceipt)));
     }
 }
 
@@ -52,8 +54,8 @@ async fn a_lost_capsule_is_fetched_and_its_answers_need_receipts() {
             assert!(text_of(&mock.answer(&capsule).await).contains("mission.show"));
         });
         match via {
-            "state" => assert!(matches!(resumed, Ok(Resumed::Resumed { capsule: Some(_) }))),
-            _ => assert!(matches!(resumed, Err(Error::Untrusted(Breach::WorkReceipt)))),
+            "state" => assert_matches!(resumed, Ok(Resumed::Resumed { capsule: Some(_) })),
+            _ => assert_matches!(resumed, Err(Error::Untrusted(Breach::WorkReceipt))),
         }
     }
 }

@@ -147,6 +147,8 @@ impl FromStr for Link {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use roomhub_protocol::Identity;
 
     use super::*;
@@ -172,7 +174,7 @@ mod tests {
     #[test]
     fn other_addresses_are_not_links() {
         for text in ["", "lobby", "ftp://hub.example/i/a", "https://hub.example/i/", "https://hub.example/rooms/z6Mk"] {
-            assert!(matches!(text.parse::<Link>(), Err(Error::BadAddress(_))), "{text}");
+            assert_matches!(text.parse::<Link>(), Err(Error::BadAddress(_)), "{text}");
         }
     }
 

@@ -109,6 +109,8 @@ fn address_in_card(dialled: &Origin, room: Did, url: &str) -> Result<RoomAddress
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use roomhub_protocol::{Identity, room};
 
     use super::*;
@@ -119,7 +121,7 @@ mod tests {
         let follow =
             |dialled: &str, named: &str| address_in_card(&dialled.parse().unwrap(), did, &room::url(named, did));
         assert_eq!(follow("http://localhost:1", "https://hub.example").unwrap().hub.as_str(), "https://hub.example");
-        assert!(matches!(follow("http://hub.example", "http://127.0.0.1:1"), Err(Error::Misdirected { .. })));
-        assert!(matches!(follow("https://hub.example", "http://hub.example"), Err(Error::Misdirected { .. })));
+        assert_matches!(follow("http://hub.example", "http://127.0.0.1:1"), Err(Error::Misdirected { .. }));
+        assert_matches!(follow("https://hub.example", "http://hub.example"), Err(Error::Misdirected { .. }));
     }
 }

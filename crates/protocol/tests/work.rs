@@ -1,6 +1,7 @@
 //! Seeded properties of flows and missions, and what only the parties to a deal can do.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+use std::assert_matches;
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
@@ -182,7 +183,7 @@ fn sealed_terms_open_for_the_parties_alone_and_only_the_right_ones_are_signed() 
     for party in [&seller, &buyer] {
         assert_eq!(sealing(&terms).terms(party), Ok(terms.clone()));
     }
-    assert!(matches!(sealing(&terms).terms(&onlooker), Err(TermsError::Sealed(_))));
+    assert_matches!(sealing(&terms).terms(&onlooker), Err(TermsError::Sealed(_)));
 
     let cheaper = Terms { terms: json!({"price": 4}), ..terms.clone() };
     assert_eq!(sealing(&cheaper).terms(&buyer), Err(TermsError::Mismatch));

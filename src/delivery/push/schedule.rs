@@ -87,6 +87,8 @@ impl Schedule {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::Verdict::*;
     use super::*;
 
@@ -138,15 +140,15 @@ mod tests {
     #[test]
     fn three_days_of_failure_pause_a_route() {
         let day = Duration::from_secs(24 * 3600);
-        assert!(matches!(run(&[Refused; 3], day).0, Step::Retry(_)));
-        assert!(matches!(run(&[Refused, Refused, Delivered, Refused, Refused], day).0, Step::Retry(_)));
-        assert!(matches!(run(&[Refused; 4], day), (Step::Pause, Health { paused: true, .. })));
+        assert_matches!(run(&[Refused; 3], day).0, Step::Retry(_));
+        assert_matches!(run(&[Refused, Refused, Delivered, Refused, Refused], day).0, Step::Retry(_));
+        assert_matches!(run(&[Refused; 4], day), (Step::Pause, Health { paused: true, .. }));
         assert_eq!(last(&[WrongRecipient]), Step::Pause);
     }
 
     #[test]
     fn only_a_proven_route_skips() {
-        assert!(matches!(last(&[Unfit]), Step::Retry(_)));
+        assert_matches!(last(&[Unfit]), Step::Retry(_));
         let (step, health) = run(&[Delivered, Unfit], Duration::ZERO);
         assert_eq!((step, health.skipped, health.last_skipped), (NEXT, 1, Some(7)));
     }

@@ -76,6 +76,8 @@ impl fmt::Debug for Fragment {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use roomhub_protocol::Identity;
 
     use super::*;
@@ -91,7 +93,7 @@ mod tests {
         }
         assert!(Fragment::of("https://hub.example/i/abc#member-only]").is_err());
         for cut in [1, 64, 70, 120, 165] {
-            assert!(matches!(Fragment::of(&link[..link.len() - cut]), Err(Error::BadAddress(_))), "{cut}");
+            assert_matches!(Fragment::of(&link[..link.len() - cut]), Err(Error::BadAddress(_)), "{cut}");
         }
         assert_eq!(Fragment::of("`https://hub.example/i/abc#Member-Only`").unwrap(), Some(Fragment::default()));
         assert_eq!(Fragment::of("https://hub.example/i/abc#top").unwrap(), None);

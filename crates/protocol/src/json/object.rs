@@ -226,6 +226,8 @@ impl<'de> Visitor<'de> for Walk {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     fn nested(depth: usize) -> String {
@@ -241,7 +243,7 @@ mod tests {
     #[test]
     fn damaged_text_is_refused_wherever_it_hides() {
         for body in ["\u{feff}{}", r#"{"unread":["\ud800"]}"#, r#"{"a":{"\udc00":1}}"#, "{} x"] {
-            assert!(matches!(Object::strict(body.as_bytes()), Err(JsonError::Invalid { .. })), "{body}");
+            assert_matches!(Object::strict(body.as_bytes()), Err(JsonError::Invalid { .. }), "{body}");
         }
         assert_eq!(Object::strict(b"{\"a\":\"\xff\"}").unwrap_err(), JsonError::NotUtf8);
         assert_eq!(Object::strict(b"[{}]").unwrap_err(), JsonError::NotAnObject);

@@ -108,6 +108,8 @@ impl GivesUp {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     fn result(printed: &str) -> String {
@@ -135,7 +137,7 @@ mod tests {
             r#"{"requests": [{"kind": "BEG", "key": "k"}]}"#,
         ];
         for printed in wrong {
-            assert!(matches!(Report::read(printed), Report::GivesUp(it) if it.fail.contains("unusable")), "{printed}");
+            assert_matches!(Report::read(printed), Report::GivesUp(it) if it.fail.contains("unusable"), "{printed}");
         }
     }
 }
