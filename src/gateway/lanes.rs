@@ -30,10 +30,13 @@ struct Width {
 }
 
 const WIDE: Width = Width { turns: 1024, patience: Duration::from_secs(1) };
-const NARROW: Width = Width { turns: 8, patience: Duration::from_millis(5) };
+/// What its patience alone lets through must leave a slow core time for others.
+const NARROW: Width = Width { turns: 4, patience: Duration::from_millis(10) };
+/// A tenant is busy with this many turns out for each thread, or a full lane. A hiccup piles up fewer for a quiet one.
+const BUSY_TURNS: usize = 64;
 /// After this nobody counts a turn.
 const LOST_AFTER: Duration = Duration::from_secs(10);
-/// How long a tenant counts as busy after filling a narrow lane, and as present after a message.
+/// How long a tenant stays busy, and counts as present after a message.
 const MEMORY: Duration = Duration::from_secs(3);
 /// How many connections may wait in one lane.
 const LINE_LENGTH: usize = 4096;
@@ -111,6 +114,12 @@ impl Shared {
         self.quiet.lock().iter().flatten().any(|(lane, at)| matches(*lane) && now - *at < MEMORY)
     }
 
+    fn forget_quiet(&self, lane: usize) {
+        for place in self.quiet.lock().iter_mut() {
+            place.take_if(|(quiet, _)| *quiet == lane);
+        }
+    }
+
     fn note_quiet(&self, lane: usize, now: Instant) {
         let mut quiet = self.quiet.lock();
         if quiet[0].is_some_and(|(latest, _)| latest != lane) {
@@ -158,10 +167,12 @@ impl Lane {
         let width = if self.hub.has_quiet(now, |lane| lane != self.id()) { NARROW } else { WIDE };
         let mut turns = self.turns.lock();
         turns.expire(now, if has_waited { width.patience } else { LOST_AFTER });
-        if turns.out >= NARROW.turns * self.hub.threads {
+        if turns.out >= width.turns.min(BUSY_TURNS) * self.hub.threads {
             turns.busy_at = Some(now);
         }
         if turns.out >= width.turns * self.hub.threads {
+            // Or the start of a flood would narrow the lanes of those who are to be spared it.
+            self.hub.forget_quiet(self.id());
             return None;
         }
         if self.is_tenants && !turns.is_busy(now) {
@@ -282,6 +293,20 @@ mod tests {
         all_turns(&other);
         advance(MEMORY / 2).await;
         assert_eq!(all_turns(&busy).len(), 2 * WIDE.turns, "the other is busy too");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_tenant_whose_posts_pile_up_for_a_moment_is_still_quiet() {
+        let lanes = Lanes::new(1);
+        let (busy, quiet) = (lane(&lanes, "busy"), lane(&lanes, "quiet"));
+        all_turns(&busy);
+
+        let piled_up: Vec<_> = (0..4 * NARROW.turns).map(|_| quiet.try_turn().unwrap()).collect();
+        drop(piled_up);
+        advance(MEMORY / 2).await;
+        quiet.try_turn().unwrap();
+        advance(MEMORY * 3 / 4).await;
+        assert_eq!(all_turns(&busy).len(), NARROW.turns);
     }
 
     #[tokio::test(start_paused = true)]
